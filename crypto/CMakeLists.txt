@@ -1,0 +1,1 @@
+trias_library(trias_crypto OpenSSL::Crypto sodium)

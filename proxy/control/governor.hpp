@@ -1,0 +1,57 @@
+// Holds the policy in force, and keeps the engine and every session in step with it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "audit/log.hpp"
+#include "proxy/control/secrets.hpp"
+#include "proxy/control/store.hpp"
+#include "proxy/engine/address.hpp"
+
+namespace trias::proxy {
+
+struct PolicyFile {
+  std::string name;  // for messages
+  std::string text;
+};
+
+struct NeededApproval {
+  std::string object;  // "routine public.f(integer)", or "statement at line 12"
+  std::string reason;
+  std::string digest;
+  std::string sql;
+  bool approved = false;  // by the planned policy
+};
+
+struct PolicyPlan {
+  std::vector<std::string> changes;
+  std::vector<std::string> notes;           // unclaimed accounts, what routines reveal, unusable indexes
+  std::vector<NeededApproval> stored_code;  // apply refuses while any of these is unapproved
+  std::vector<NeededApproval> statements;   // of the script, if one was given
+  std::int64_t version = 0;                 // after apply, the one in force
+};
+
+// Safe to use from any thread. Calls block, so keep them off the threads that serve SQL.
+class Governor {
+ public:
+  Governor(EngineAddress engine, Store& store, const Secrets& secrets, audit::Log& log);
+  ~Governor();
+
+  // Both throw policy::PolicyError for faults in the file or against the catalog, and EngineError.
+  PolicyPlan plan(const PolicyFile& file, const std::string& script);
+  PolicyPlan apply(const PolicyFile& file, const std::string& author);
+
+  // Whether the policy in force has an entry for this account under `users`.
+  bool has_entry(const std::string& account) const;
+
+  // The only way to change accounts while serving. `change` reads and writes the store, under a lock that also
+  // keeps the policy still; what it throws passes on. Before this returns, the engine's clearances and
+  // data administrators are in step, and sessions that logged in before a claim or a change of role have ended.
+  void change_accounts(const std::function<void(Store&)>& change);
+};
+
+}  // namespace trias::proxy

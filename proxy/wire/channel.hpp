@@ -1,0 +1,71 @@
+// A buffered connection, plain or TLS, over TCP or a Unix socket.
+#pragma once
+
+#include <utility>
+
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/generic/stream_protocol.hpp>
+#include <boost/asio/io_context.hpp>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "proxy/wire/message.hpp"
+
+namespace boost::asio::ssl {
+class context;
+}
+
+namespace trias::wire {
+
+// Each thread runs its own io_context, so a concrete executor spares the cost of a polymorphic one.
+using Executor = boost::asio::io_context::executor_type;
+template <typename T = void>
+using Task = boost::asio::awaitable<T, Executor>;
+using Socket = boost::asio::basic_stream_socket<boost::asio::generic::stream_protocol, Executor>;
+
+// One coroutine may read while another writes, on the same thread. I/O failures, the end of the stream
+// included, throw boost::system::system_error.
+class Channel {
+ public:
+  explicit Channel(Socket socket);
+  ~Channel();
+
+  // Bytes that have arrived and are not yet consumed. Views stay valid until the next receive().
+  std::string_view received() const { return {input_.get() + begin_, end_ - begin_}; }
+  void consume(std::size_t count) { begin_ += count; }
+  // The next message, consumed, if all of it has arrived. Throws ProtocolError as soon as its header
+  // shows more than `limit` bytes.
+  std::optional<Message> take_message(std::size_t limit);
+
+  // Waits for more bytes. The buffer starts small, grows with what really arrives, and shrinks when idle.
+  Task<> receive();
+  Task<Message> read_message(std::size_t limit);
+
+  // Append here, then flush. Nothing may be appended while a flush is under way.
+  std::string& output() { return output_; }
+  Task<> flush();
+
+  Task<> accept_tls(boost::asio::ssl::context& context);
+  // An empty `host` skips the check of the certificate's name.
+  Task<> connect_tls(boost::asio::ssl::context& context, std::string host);
+  bool encrypted() const { return tls_ != nullptr; }
+
+  // Fails every pending and later operation.
+  void close();
+  Executor executor() { return socket_.get_executor(); }
+
+ private:
+  struct Tls;
+  Socket socket_;
+  std::unique_ptr<Tls> tls_;
+  std::unique_ptr<char[]> input_;
+  std::size_t capacity_ = 0;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  std::string output_;
+};
+
+}  // namespace trias::wire
