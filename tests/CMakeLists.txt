@@ -1,0 +1,11 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${sources})
+# Optimising doctest's macros takes longer than the tests run.
+target_compile_options(unit_tests PRIVATE -O0)
+target_compile_definitions(unit_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                                              TRIAS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+foreach(folder proxy storage audit policy crypto)
+  if(TARGET trias_${folder})
+    target_link_libraries(unit_tests PRIVATE trias_${folder})
+  endif()
+endforeach()
