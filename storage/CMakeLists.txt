@@ -1,0 +1,1 @@
+trias_library(trias_storage fmt::fmt Threads::Threads)
