@@ -71,13 +71,21 @@ class Tokens {
 
   // Appends tokens [first, last) as written, with ? for each string and number, and one space wherever there
   // was white space or a comment. An unterminated string, name or comment becomes ? too. Holds no values.
+  // The operator ? looks the same as a constant here, so texts of one shape may still parse differently.
   void append_shape(std::string& out, std::size_t first, std::size_t last) const;
+
+  // The text with each comment turned into spaces, so offsets stay. Give libpg_query this, not the text: it
+  // makes tokens of comments, and so, unlike PostgreSQL, ends a string that continues after a comment and
+  // misreads NOT /**/ IN.
+  std::string without_comments() const;
 
   // An upper bound on the depth of the parse tree, counted in brackets, CASEs and chained operators, joins
   // and set operations. Lists (commas, AND, OR, WHEN, statements) add nothing, however long.
   std::size_t nesting() const;
 
  private:
+  class Scanner;
+
   std::string_view text_;
   std::vector<Token> tokens_;
   std::string spellings_;
