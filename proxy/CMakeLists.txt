@@ -1,0 +1,7 @@
+trias_library(trias_proxy trias_policy trias_audit $<TARGET_NAME_IF_EXISTS:trias_storage> OpenSSL::SSL
+              PostgreSQL::PostgreSQL SQLiteCpp sqlite3 spdlog::spdlog Boost::json yaml-cpp Threads::Threads)
+# Asio's own code is compiled once, in wire/asio.cpp. Its cache of freed blocks holds two by default; nested
+# coroutines need more, or each call would allocate a frame.
+target_compile_definitions(trias_proxy PUBLIC BOOST_ASIO_SEPARATE_COMPILATION
+                                              BOOST_ASIO_RECYCLING_ALLOCATOR_CACHE_SIZE=16)
+include(cli/program.cmake OPTIONAL)
