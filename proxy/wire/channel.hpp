@@ -26,6 +26,9 @@ template <typename T = void>
 using Task = boost::asio::awaitable<T, Executor>;
 using Socket = boost::asio::basic_stream_socket<boost::asio::generic::stream_protocol, Executor>;
 
+class Tls;
+struct Transfer;
+
 // One coroutine may read while another writes, on the same thread. I/O failures, the end of the stream
 // included, throw boost::system::system_error.
 class Channel {
@@ -52,19 +55,28 @@ class Channel {
   // An empty `host` skips the check of the certificate's name.
   Task<> connect_tls(boost::asio::ssl::context& context, std::string host);
   bool encrypted() const { return tls_ != nullptr; }
+  // The hash of the server's certificate (RFC 5929, tls-server-end-point). Empty if there is none.
+  std::string binding() const;
 
   // Fails every pending and later operation.
   void close();
+  // Sends as much of `last_words` as fits without waiting, then closes.
+  void close_with(std::string_view last_words);
   Executor executor() { return socket_.get_executor(); }
 
  private:
-  struct Tls;
+  void make_room();
+  void note_arrival(std::size_t count);
+  Transfer send_some(std::string_view bytes);
+  Task<> shake_hands();
+
   Socket socket_;
   std::unique_ptr<Tls> tls_;
   std::unique_ptr<char[]> input_;
   std::size_t capacity_ = 0;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
+  std::size_t read_size_;  // follows the traffic
   std::string output_;
 };
 
