@@ -8,13 +8,21 @@
 
 #include "proxy/control/secrets.hpp"
 #include "proxy/control/store.hpp"
+#include "proxy/wire/scram.hpp"
 
 namespace trias::proxy {
 
 // Returns a verifier's text. Throws policy::Refusal (22023) for a password that is too short or too long.
 std::string verifier_for_new_password(std::string_view password);
 
-// Safe to use from any thread.
+// What a login under some name is checked against.
+struct Credentials {
+  std::optional<Account> account;  // set only if it may log in
+  wire::Verifier verifier;         // for a name without a password, a stable stand-in that nothing matches
+  std::string_view obstacle;       // why there is no account; for the audit log, never for the client
+};
+
+// Safe to use from any thread. An `address` is an IP address, without a port.
 class Authenticator {
  public:
   Authenticator(const Store& store, const Secrets& secrets);
@@ -23,7 +31,12 @@ class Authenticator {
   // Whether this address has failed too often lately, for this name or overall, to be heard now.
   bool throttled(std::string_view address, std::string_view name) const;
   // Nothing if the name is unknown, the password wrong or expired. Counts the failure.
-  std::optional<Account> check_password(std::string_view address, std::string_view name, std::string_view password);
+  std::optional<Account> check_password(std::string_view address, std::string_view name,
+                                        std::string_view password);
+
+  // The two halves of check_password, for a caller that checks a SCRAM proof between them.
+  Credentials credentials(std::string_view name) const;
+  void count_failure(std::string_view address, std::string_view name);
 
  private:
   struct State;
