@@ -5,7 +5,8 @@
 
 namespace trias::proxy {
 
-// Where the engine is, and the control role as which Trias manages it. No client's statement runs as that role.
+// Where the engine is, and the control role as which Trias manages it. No client's statement runs as that
+// role.
 struct EngineAddress {
   std::string host;  // a name, an address, or the folder of a Unix socket
   int port = 5432;

@@ -19,8 +19,8 @@ struct EngineError : std::runtime_error {
   std::string sqlstate;
 };
 
-// Runs in UTF-8 with search_path = pg_catalog, and overrides at start-up every setting that a database's owner
-// could use to change what its statements mean or to make them fail. Notices are dropped.
+// Runs in UTF-8 with search_path = pg_catalog, and overrides at start-up every setting that a database's
+// owner could use to change what its statements mean or to make them fail. Notices are dropped.
 class ControlConnection {
  public:
   using Rows = std::vector<std::vector<std::string>>;  // NULL reads as empty

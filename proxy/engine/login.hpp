@@ -33,8 +33,8 @@ struct LoginRefused : std::runtime_error {
 };
 
 // `startup` holds the start-up packet's parameters, user and database among them. Throws LoginRefused.
-wire::Task<EngineLogin> log_in_to_engine(const EngineAddress& engine, std::map<std::string, std::string> startup,
-                                         std::string password);
+wire::Task<EngineLogin> log_in_to_engine(const EngineAddress& engine,
+                                         std::map<std::string, std::string> startup, std::string password);
 
 // Returns once the engine has taken the request, or has failed to.
 wire::Task<> cancel_in_engine(const EngineAddress& engine, CancelKey key);

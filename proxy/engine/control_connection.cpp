@@ -1,0 +1,138 @@
+#include "proxy/engine/control_connection.hpp"
+
+#include <libpq-fe.h>
+
+#include <array>
+#include <string_view>
+
+namespace trias::proxy {
+namespace {
+
+using Connection = std::unique_ptr<PGconn, void (*)(PGconn*)>;
+
+// Start-up options outrank ALTER DATABASE ... SET.
+constexpr std::string_view pinned_settings =
+    "-c search_path=pg_catalog -c role=none -c standard_conforming_strings=on -c "
+    "backslash_quote=safe_encoding "
+    "-c array_nulls=on -c transform_null_equals=off -c quote_all_identifiers=off -c row_security=on "
+    "-c check_function_bodies=on -c plpgsql.extra_errors=none -c exit_on_error=off -c "
+    "client_min_messages=error "
+    "-c DateStyle=ISO,MDY -c IntervalStyle=postgres -c TimeZone=UTC -c timezone_abbreviations=Default "
+    "-c extra_float_digits=3 -c bytea_output=hex -c default_transaction_read_only=off "
+    "-c default_transaction_deferrable=off -c default_transaction_isolation=read\\ committed "
+    "-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0 -c "
+    "local_preload_libraries=";
+
+// Which other settings exist depends on the engine's version and extensions, so it is asked.
+constexpr const char* undo_owners_settings =
+    "SELECT set_config(name, boot_val, false) FROM pg_settings "
+    "WHERE source = 'database' AND context = 'user' AND boot_val IS NOT NULL";
+
+// These can end a session before its first statement, and an older engine refuses their names.
+std::string newer_timeouts(int server_version) {
+  std::string options;
+  if (server_version >= 14'00'00) options += " -c idle_session_timeout=0";
+  if (server_version >= 17'00'00) options += " -c transaction_timeout=0";
+  return options;
+}
+
+EngineError connection_failure(const PGconn* connection) {
+  std::string message = PQerrorMessage(connection);
+  message.erase(message.find_last_not_of('\n') + 1);
+  return {"08006", message};
+}
+
+Connection connect(const EngineAddress& engine, const std::string& database,
+                   const std::string& more_options) {
+  const std::string port = std::to_string(engine.port);
+  const std::string options = std::string(pinned_settings) + more_options;
+  const std::array<std::pair<const char*, const char*>, 13> settings{{
+      {"host", engine.host.c_str()},
+      {"port", port.c_str()},
+      {"user", engine.user.c_str()},
+      {"password", engine.password.c_str()},
+      {"dbname", database.c_str()},
+      {"sslmode", engine.sslmode.c_str()},
+      {"sslrootcert", engine.sslrootcert.c_str()},
+      {"gssencmode", "disable"},
+      {"connect_timeout", "10"},
+      {"keepalives_idle", "60"},
+      {"client_encoding", "UTF8"},
+      {"application_name", "trias control"},
+      {"options", options.c_str()},
+  }};
+  std::array<const char*, settings.size() + 1> keywords{};
+  std::array<const char*, settings.size() + 1> values{};
+  for (std::size_t index = 0; index < settings.size(); ++index) {
+    std::tie(keywords[index], values[index]) = settings[index];
+  }
+  Connection connection(PQconnectdbParams(keywords.data(), values.data(), /*expand_dbname=*/0), PQfinish);
+  if (PQstatus(connection.get()) != CONNECTION_OK) throw connection_failure(connection.get());
+  PQsetNoticeProcessor(
+      connection.get(), [](void*, const char*) {}, nullptr);
+  return connection;
+}
+
+// Takes over the result.
+ControlConnection::Rows rows_of(const PGconn* connection, PGresult* result) {
+  const std::unique_ptr<PGresult, void (*)(PGresult*)> owner(result, PQclear);
+  const ExecStatusType status = PQresultStatus(result);
+  if (status != PGRES_TUPLES_OK && status != PGRES_COMMAND_OK && status != PGRES_EMPTY_QUERY) {
+    const char* sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char* message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    if (PQstatus(connection) != CONNECTION_OK || sqlstate == nullptr || message == nullptr) {
+      throw connection_failure(connection);
+    }
+    throw EngineError(sqlstate, message);
+  }
+  ControlConnection::Rows rows(PQntuples(result));
+  for (int row = 0; row < PQntuples(result); ++row) {
+    rows[row].reserve(PQnfields(result));
+    for (int column = 0; column < PQnfields(result); ++column) {
+      rows[row].emplace_back(PQgetvalue(result, row, column), PQgetlength(result, row, column));
+    }
+  }
+  return rows;
+}
+
+// libpq would stop at a NUL, and run less than it was given.
+const char* whole(const std::string& text) {
+  if (text.find('\0') != std::string::npos)
+    throw EngineError("22021", "text for the engine can't contain a NUL character");
+  return text.c_str();
+}
+
+}  // namespace
+
+ControlConnection::ControlConnection(const EngineAddress& engine, const std::string& database)
+    : connection_(connect(engine, database, {})) {
+  const int server_version = PQserverVersion(connection_.get());
+  try {
+    run(undo_owners_settings);
+  } catch (const EngineError&) {
+    connection_ = connect(engine, database, newer_timeouts(server_version));
+    run(undo_owners_settings);
+  }
+}
+
+ControlConnection::Rows ControlConnection::run(const std::string& script) {
+  return rows_of(connection_.get(), PQexec(connection_.get(), whole(script)));
+}
+
+ControlConnection::Rows ControlConnection::query(const std::string& sql,
+                                                 const std::vector<std::string>& parameters) {
+  std::vector<const char*> values;
+  values.reserve(parameters.size());
+  for (const std::string& parameter : parameters) values.push_back(whole(parameter));
+  return rows_of(connection_.get(),
+                 PQexecParams(connection_.get(), whole(sql), static_cast<int>(values.size()), nullptr,
+                              values.data(), nullptr, nullptr, 0));
+}
+
+// An engine that has gone while the connection was idle leaves its last error to be read, and then the end.
+bool ControlConnection::healthy() const {
+  return PQconsumeInput(connection_.get()) == 1 && PQconsumeInput(connection_.get()) == 1 &&
+         PQstatus(connection_.get()) == CONNECTION_OK;
+}
+
+}  // namespace trias::proxy
