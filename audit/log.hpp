@@ -47,7 +47,8 @@ class Log {
   explicit Log(const std::filesystem::path& folder);
   ~Log();
 
-  // Returns the event's sequence number. Throws WriteError if it can't be written; the caller must then refuse.
+  // Returns the event's sequence number. Throws WriteError if it can't be written; the caller must then
+  // refuse.
   std::uint64_t begin(const Intent& intent, Write when);
   // Never throws: an outcome that can't be written yet is kept until it can.
   void finish(std::uint64_t sequence, const Result& result, Write when);

@@ -30,6 +30,7 @@ struct FrontDoorSettings {
   std::filesystem::path private_key;
   int max_connections = 20'000;
   int login_seconds = 30;
+  int max_logins = 10'000;  // in progress at once
 };
 
 // Both run on the thread that owns the connection, which has a 256 MiB stack for deeply nested SQL.
@@ -45,6 +46,9 @@ class FrontDoor {
             FrontDoorHandlers handlers);
   // Stops the threads, and destroys every connection.
   ~FrontDoor();
+
+  // The one that the system chose, if the settings gave 0.
+  int port() const;
 
  private:
   struct State;

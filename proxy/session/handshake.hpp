@@ -1,0 +1,66 @@
+// Takes one new connection through TLS and login.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "proxy/session/front_door.hpp"
+
+namespace trias::proxy {
+
+// A limit on how many of something there may be at once, across threads.
+class Quota {
+  struct GiveBack {
+    void operator()(Quota* quota) const { ++quota->left_; }
+  };
+
+ public:
+  using Ticket = std::unique_ptr<Quota, GiveBack>;
+
+  explicit Quota(int limit) : limit_(limit), left_(limit) {}
+  int limit() const { return limit_; }
+  // Null if none is left.
+  Ticket take();
+
+ private:
+  const int limit_;
+  std::atomic<int> left_;
+};
+
+// What all handshakes share.
+struct Gate {
+  Authenticator& authenticator;
+  audit::Log& log;
+  boost::asio::ssl::context& tls;
+  std::chrono::milliseconds login_limit;
+  Quota logins;
+  Quota connections;
+};
+
+struct Peer {
+  std::string address;
+  int port = 0;
+  bool loopback = false;
+};
+
+struct Admitted {
+  Visitor visitor;
+  Quota::Ticket ticket;  // to be held while the connection lasts
+};
+
+struct Canceller {
+  CancelKey key;
+  std::unique_ptr<wire::Channel>
+      channel;  // the client takes its closing to mean that the request was passed on
+  Quota::Ticket ticket;
+};
+
+// Nothing if the client left, or was refused and told why.
+using Arrival = std::variant<std::monostate, Admitted, Canceller>;
+
+wire::Task<Arrival> shake_hands(Gate& gate, wire::Socket socket, Peer peer);
+
+}  // namespace trias::proxy
