@@ -18,7 +18,14 @@ struct Label {
 };
 
 struct LabelError : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  // what() has both parts.
+  explicit LabelError(const std::string& fault, const std::string& way_forward = {})
+      : std::runtime_error(way_forward.empty() ? fault : fault + "; " + way_forward),
+        cause(fault),
+        help(way_forward) {}
+
+  std::string cause;
+  std::string help;
 };
 
 // The form in which label text is compared: NFKC, then Unicode simple case folding of each character.

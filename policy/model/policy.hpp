@@ -1,6 +1,7 @@
 // A policy as its file states it, before it meets any database.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -58,6 +59,10 @@ struct Mask {
   int keep = 0;                  // Kind::keep_first and keep_last
   std::set<std::string> except;  // users and roles
 };
+
+// As the file spells them, in the order of Mask::Kind.
+constexpr std::array<std::string_view, 8> mask_names = {"redact",    "nullify", "value", "keep_first",
+                                                        "keep_last", "email",   "year",  "hash"};
 
 struct ColumnRule {
   Place place;
