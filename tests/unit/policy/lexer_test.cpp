@@ -155,6 +155,19 @@ TEST_CASE("comments are blanked in place, also between the parts of a string") {
   CHECK(Tokens("a /* 'b").without_comments() == "a /* 'b");
 }
 
+TEST_CASE("libpg_query finds every statement only once comments are blanked") {
+  const auto finds_delete = [](const std::string& sql) {
+    const PgQueryParseResult result = pg_query_parse(sql.c_str());
+    REQUIRE(result.error == nullptr);
+    const bool found = std::string_view(result.parse_tree).find("DeleteStmt") != std::string_view::npos;
+    pg_query_free_parse_result(result);
+    return found;
+  };
+  const std::string sql = "DO E'BEGIN END --' --\n'\\''; DELETE FROM t; --'";
+  CHECK_FALSE(finds_delete(sql));
+  CHECK(finds_delete(Tokens(sql).without_comments()));
+}
+
 TEST_CASE("names are spelled as PostgreSQL stores them") {
   const std::string long_name = std::string(62, 'N') + "é";
   const std::string text =
