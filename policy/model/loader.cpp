@@ -8,6 +8,7 @@
 #include "policy/model/policy.hpp"
 #include "policy/model/reader.hpp"
 #include "policy/model/text.hpp"
+#include "policy/sql/lexer.hpp"
 #include "policy/sql/quote.hpp"
 
 namespace trias::policy {
@@ -205,9 +206,7 @@ class Loader {
       rule = {column->place, read_.column_name(*column).value_or("")};
     } else if (expression != nullptr) {
       rule = {expression->place, "", expression->text};
-      if (read_.is_text(*expression, "label_from") && trimmed(expression->text).empty()) {
-        read_.report(rule.place, "label_from is blank", "give an SQL expression over the row");
-      }
+      if (read_.is_text(*expression, "label_from")) check_expression(*expression);
     } else if (!fields.faulty) {
       read_.report(node.place, "rows needs label_column or label_from",
                    "say where each row's label comes from");
@@ -218,6 +217,19 @@ class Loader {
     }
     rule.unlabelled = label(fields["unlabelled"], "unlabelled");
     return rule;
+  }
+
+  // The rest of the check needs the table, so it waits for a database.
+  void check_expression(const YamlNode& node) {
+    const Tokens tokens(node.text);
+    if (tokens.size() == 0)
+      read_.report(node.place, "label_from is blank", "give an SQL expression over the row");
+    for (std::size_t i = 0; i < tokens.size(); ++i) {
+      if (tokens.has_kind(i, TokenKind::word) && has_false_space(tokens.source(i))) {
+        return read_.report(node.place, "label_from has a no-break or zero-width space",
+                            "type a plain space instead");
+      }
+    }
   }
 
   void load_columns(const YamlNode* node, TableRule& table) {

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <unicode/utf8.h>
 
+#include <algorithm>
+#include <array>
+
 namespace trias::policy {
 
 std::string shown(std::string_view text) {
@@ -30,6 +33,11 @@ bool has_control_character(std::string_view text) {
     if (c < 0x20 || (c >= 0x7F && c < 0xA0)) return true;
   }
   return false;
+}
+
+bool has_false_space(std::string_view text) {
+  constexpr std::array<std::string_view, 4> spaces = {"\u00A0", "\u200B", "\u202F", "\uFEFF"};
+  return std::ranges::any_of(spaces, [&](auto space) { return text.find(space) != std::string_view::npos; });
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -32,6 +32,7 @@ class SourceFile {
       if ((static_cast<unsigned char>(text_[i]) & 0xC0U) == 0x80U) trail_bytes_.push_back(i);
     }
     check_characters();
+    check_brackets();
   }
 
   std::string_view text() const { return text_; }
@@ -70,6 +71,14 @@ class SourceFile {
     }
   }
 
+  // yaml-cpp holds every token of a bracketed value in memory before it reports the first.
+  void check_brackets() const {
+    const std::size_t count =
+        std::ranges::count_if(text_, [](char c) { return c == '[' || c == '{' || c == ','; });
+    if (count > max_yaml_values)
+      fail({}, fmt::format("the file has more than {} brackets and commas", max_yaml_values));
+  }
+
   std::string_view text_;
   std::string_view name_;
   std::vector<std::uint32_t> line_starts_ = {0};
@@ -104,6 +113,9 @@ class Builder : public YAML::EventHandler {
     }
     node.text = value;
     node.quoted = tag != "?";
+    if (!node.quoted && has_false_space(value)) {
+      source_.fail(node.place, "this text has a no-break or zero-width space", "type a plain space instead");
+    }
     total_.bytes += value.size();
     close();
   }
@@ -242,6 +254,12 @@ class Builder : public YAML::EventHandler {
     help = R"(check the indentation, and put a label or other text with a colon in quotes: "public::hr")";
   } else if (line.find("\".") != npos) {
     help = R"(put a name that starts with a double quote in single quotes: '"Sales"."Staff"')";
+  }
+  // YAML often stumbles only a few lines after such a space.
+  for (int above = place.line; above > 0 && above > place.line - 10; --above) {
+    if (has_false_space(source.line({above}))) {
+      help = fmt::format("line {} has a no-break or zero-width space: type a plain space instead", above);
+    }
   }
   const bool printable = find_invalid_utf8(error.msg) == npos && !has_control_character(error.msg);
   source.fail(place, "invalid YAML: " + (printable ? error.msg : shown(error.msg)), help);

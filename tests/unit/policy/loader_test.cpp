@@ -179,6 +179,9 @@ TEST_CASE("YAML's pitfalls get a message that names the cause") {
       {std::string("v\0e\0", 4), "not UTF-16"},
       {"version: 1 # a\rusers: {}", "lone CR"},
       {"version: 1\nusers:\n\tada: {}", "p.yaml:3:1: this line is indented with a tab"},
+      {"version:\u00A01\nusers: {}", "no-break"},
+      {head + "users: {ada\u200B: {}}", "zero-width"},
+      {head + "tables: {a.b: {rows: {label_from: 'a\u00A0|| b'}}}", "no-break"},
       {"version: 1\n---\nusers: {}", "second YAML document"},
       {"version: 1\nlabels: {levels: [null]}", "write \"null\""},
       {head + "users: {a: {clearance: low:x,y}}", "a label with commas needs quotes"},
@@ -207,6 +210,7 @@ TEST_CASE("size, depth, aliases and problems are limited") {
   check_problems({
       {head + std::string(std::size_t{16} << 20U, '#'), "larger than 16 MiB"},
       {"a: " + std::string(1000, '[') + std::string(1000, ']'), "nests more than 200 deep"},
+      {std::string(3'000'000, '['), "brackets and commas"},
       {deepening, "nests more than 200 deep"},
       {doubling, "aliases expanded"},
       {misspelt, "stopped after 100 problems"},
