@@ -1,0 +1,225 @@
+#include "proxy/admin/api.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <optional>
+#include <vector>
+
+#include "policy/refusal.hpp"
+#include "proxy/admin/call.hpp"
+#include "proxy/engine/control_connection.hpp"
+
+namespace trias::proxy {
+namespace {
+
+namespace json = boost::json;
+using policy::AdminRole;
+
+constexpr std::size_t max_policy_call_bytes = 32 << 20;
+constexpr std::size_t max_account_call_bytes = 64 << 10;
+
+enum class Callers : std::uint8_t { any_account, administrators, security_administrators };
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  std::string_view action;  // in the audit log
+  Callers callers;
+  json::value (*handle)(const Call&);
+  std::vector<std::string_view> members;  // that the body may have
+
+  bool takes(std::string_view key) const { return std::count(members.begin(), members.end(), key) > 0; }
+};
+
+const std::vector<Route>& routes() {
+  using enum Callers;
+  // clang-format off
+  static const std::vector<Route> table{
+      {"GET",  "/v1/policy",                 "policy show",      security_administrators, show_policy,           {}},
+      {"POST", "/v1/policy/plan",            "policy plan",      security_administrators, plan_policy,           {"policy", "file", "script"}},
+      {"POST", "/v1/policy/apply",           "policy apply",     security_administrators, apply_policy,          {"policy", "file"}},
+      {"GET",  "/v1/accounts",               "account list",     administrators,          list_accounts,         {}},
+      {"POST", "/v1/accounts/invite",        "account invite",   security_administrators, invite_account,        {"name"}},
+      {"POST", "/v1/administrators/invite",  "account invite",   administrators,          invite_administrator,  {"name"}},
+      {"POST", "/v1/administrators/dismiss", "account dismiss",  administrators,          dismiss_administrator, {"name"}},
+      {"POST", "/v1/account/claim",          "account claim",    any_account,             claim_account,         {"code", "password"}},
+      {"POST", "/v1/account/password",       "account password", any_account,             change_password,       {"password"}},
+  };
+  // clang-format on
+  return table;
+}
+
+const Route* route_of(const HttpRequest& request) {
+  for (const Route& route : routes()) {
+    if (route.method == request.method && route.path == request.path) return &route;
+  }
+  return nullptr;
+}
+
+void authorize(const Route& route, const Account& caller) {
+  if (route.callers == Callers::administrators && caller.role == AdminRole::none) {
+    throw ApiError(Status::forbidden, fmt::format("only an administrator may run {}", route.action));
+  }
+  if (route.callers == Callers::security_administrators && caller.role != AdminRole::security) {
+    throw ApiError(Status::forbidden, fmt::format("only a security administrator may run {}", route.action));
+  }
+}
+
+json::object read_body(const Route& route, const HttpRequest& request) {
+  if (route.members.empty()) return {};
+  const std::size_t limit = route.takes("policy") ? max_policy_call_bytes : max_account_call_bytes;
+  json::error_code error;
+  json::value body = json::parse(request.read_body(limit), error);
+  if (error || !body.is_object())
+    throw ApiError(Status::bad_request, "the body must be a JSON object, in UTF-8");
+  for (const auto& member : body.get_object()) {
+    if (route.takes(member.key())) continue;
+    throw ApiError(Status::bad_request, fmt::format("the body has an unknown member; it may have {}",
+                                                    fmt::join(route.members, ", ")));
+  }
+  return std::move(body.get_object());
+}
+
+struct Failure {
+  Status status;
+  std::string message;
+  std::string reason;  // for the audit log: other messages than ours may quote a script or a value
+  std::string sqlstate;
+};
+
+Failure current_failure() {
+  try {
+    throw;
+  } catch (const ApiError& error) {
+    return {error.status, error.what(), error.what()};
+  } catch (const policy::PolicyError& error) {
+    return {Status::unprocessable, error.what(), "the policy has faults"};
+  } catch (const policy::Refusal& error) {
+    const std::string message = error.what() + (error.hint.empty() ? "" : "\n  " + error.hint);
+    return {Status::unprocessable, message, "the input was refused", error.sqlstate};
+  } catch (const EngineError& error) {
+    return {Status::unavailable, std::string("the engine failed: ") + error.what(), "the engine failed",
+            error.sqlstate};
+  } catch (const audit::WriteError& error) {
+    return {Status::unavailable, error.what(), error.what()};
+  } catch (const std::exception& error) {
+    return {Status::internal_error, error.what(), "internal error"};
+  }
+}
+
+audit::Outcome outcome_of(Status status) {
+  const bool denied =
+      status == Status::unauthenticated || status == Status::forbidden || status == Status::too_many_failures;
+  return denied ? audit::Outcome::denied : audit::Outcome::error;
+}
+
+struct Services {
+  Governor& governor;
+  const Store& store;
+  Authenticator& authenticator;
+  audit::Log& log;
+};
+
+// One request, from its password to its audit record.
+class AuditedCall {
+ public:
+  AuditedCall(const Services& services, const HttpRequest& request)
+      : services_(services), request_(request), route_(route_of(request)), client_(request.client.display()) {
+    // An unknown path stays out of the log: it could hold anything.
+    if (route_ != nullptr) statement_ = fmt::format("{} {}", route_->method, route_->path);
+  }
+
+  HttpResponse answer() {
+    try {
+      const json::value result = run();
+      record({.outcome = audit::Outcome::ok});
+      return {Status::ok, json::serialize(result)};
+    } catch (const std::exception&) {
+      return refuse(current_failure());
+    }
+  }
+
+ private:
+  json::value run() {
+    const Account caller = authenticate();
+    if (route_ == nullptr) throw ApiError(Status::not_found, "the admin API has no such method and path");
+    // A small body that names an account is read first, so that a refusal's record names the account too.
+    if (!route_->takes("name")) authorize(*route_, caller);
+    const json::object body = read_body(*route_, request_);
+    const Call call{services_.governor, services_.store, caller, body};
+    if (route_->takes("name")) objects_ = call.text("name") + '\0';
+    authorize(*route_, caller);
+    sequence_ = services_.log.begin(intent(), audit::Write::now);
+    return route_->handle(call);
+  }
+
+  Account authenticate() const {
+    if (!request_.confidential)
+      throw ApiError(Status::forbidden, "plain HTTP is for loopback only: use https://");
+    if (request_.user.empty())
+      throw ApiError(Status::unauthenticated, "log in with HTTP Basic authentication");
+    const std::string& address = request_.client.address;
+    if (services_.authenticator.throttled(address, request_.user)) {
+      throw ApiError(Status::too_many_failures, "too many failed logins from this address: try again later");
+    }
+    auto account = services_.authenticator.check_password(address, request_.user, request_.password);
+    if (!account) throw ApiError(Status::unauthenticated, "password authentication failed");
+    return std::move(*account);
+  }
+
+  HttpResponse refuse(const Failure& failure) {
+    try {
+      record({.outcome = outcome_of(failure.status), .sqlstate = failure.sqlstate, .reason = failure.reason});
+    } catch (const audit::WriteError&) {
+      // Nothing was done, and the caller is refused either way.
+    }
+    return {failure.status, json::serialize(json::object{{"error", failure.message}})};
+  }
+
+  audit::Intent intent() const {
+    return {.user = request_.user,
+            .client = client_,
+            .application = "admin API",
+            .action = route_ != nullptr ? route_->action : "unknown call",
+            .objects = objects_,
+            .statement = statement_};
+  }
+
+  void record(audit::Result result) {
+    result.duration =
+        std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - started_);
+    if (sequence_) return services_.log.finish(*sequence_, result, audit::Write::now);
+    services_.log.record(intent(), result);
+  }
+
+  const Services& services_;
+  const HttpRequest& request_;
+  const Route* route_;
+  std::string client_;
+  std::string statement_;
+  std::string objects_;
+  std::optional<std::uint64_t> sequence_;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace
+
+std::string Call::text(std::string_view key) const {
+  const json::value* member = body.if_contains(key);
+  if (member == nullptr || !member->is_string() || member->get_string().find('\0') != json::string::npos) {
+    throw ApiError(Status::bad_request, fmt::format("the body's \"{}\" must be a string without NUL", key));
+  }
+  return std::string(member->get_string());
+}
+
+HttpServer::Handler admin_api(Governor& governor, const Store& store, Authenticator& authenticator,
+                              audit::Log& log) {
+  return [services = Services{governor, store, authenticator, log}](const HttpRequest& request) {
+    return AuditedCall(services, request).answer();
+  };
+}
+
+}  // namespace trias::proxy

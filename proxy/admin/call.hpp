@@ -1,0 +1,36 @@
+// What the admin API's handlers are given.
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <boost/json/value.hpp>
+#include <string>
+#include <string_view>
+
+#include "proxy/admin/error.hpp"
+#include "proxy/control/governor.hpp"
+
+namespace trias::proxy {
+
+// A call that is authenticated, permitted and already in the audit log.
+struct Call {
+  Governor& governor;
+  const Store& store;
+  const Account& caller;  // as it stood when the password was checked
+  const boost::json::object& body;
+
+  // Throws ApiError if the body lacks this member, or it is no string.
+  std::string text(std::string_view key) const;
+};
+
+boost::json::value plan_policy(const Call& call);
+boost::json::value apply_policy(const Call& call);
+boost::json::value show_policy(const Call& call);
+
+boost::json::value list_accounts(const Call& call);
+boost::json::value invite_account(const Call& call);
+boost::json::value invite_administrator(const Call& call);
+boost::json::value claim_account(const Call& call);
+boost::json::value dismiss_administrator(const Call& call);
+boost::json::value change_password(const Call& call);
+
+}  // namespace trias::proxy

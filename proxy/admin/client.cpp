@@ -1,0 +1,32 @@
+#include "proxy/admin/client.hpp"
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+namespace trias::proxy {
+namespace {
+
+namespace json = boost::json;
+
+json::object read_answer(const HttpResponse& response) {
+  json::error_code error;
+  json::value answer = json::parse(response.body, error, {}, {.allow_invalid_utf8 = true});
+  const bool succeeded = response.status == Status::ok;
+  if (error || !answer.is_object() || (!succeeded && !answer.get_object()["error"].is_string())) {
+    throw std::runtime_error("the answer is not from Trias's admin API: check the address and the port");
+  }
+  if (!succeeded) throw ApiError(response.status, std::string(answer.at("error").get_string()));
+  return std::move(answer.get_object());
+}
+
+}  // namespace
+
+json::object AdminClient::get(const std::string& path) const {
+  return read_answer(send_call(server, {"GET", path, user, password}));
+}
+
+json::object AdminClient::post(const std::string& path, const json::object& body) const {
+  return read_answer(send_call(server, {"POST", path, user, password, json::serialize(body)}));
+}
+
+}  // namespace trias::proxy

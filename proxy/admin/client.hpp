@@ -1,0 +1,21 @@
+#pragma once
+
+#include <boost/json/object.hpp>
+#include <boost/json/value.hpp>
+#include <string>
+
+#include "proxy/admin/http.hpp"
+
+namespace trias::proxy {
+
+// Calls the admin API as one account. A refusal is thrown as an ApiError.
+struct AdminClient {
+  HttpEndpoint server;
+  std::string user;
+  std::string password;
+
+  boost::json::object get(const std::string& path) const;
+  boost::json::object post(const std::string& path, const boost::json::object& body) const;
+};
+
+}  // namespace trias::proxy

@@ -1,0 +1,169 @@
+#include "proxy/cli/init.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <boost/json/object.hpp>
+#include <boost/json/serialize.hpp>
+#include <cstdlib>
+
+#include "audit/log.hpp"
+#include "crypto/primitives.hpp"
+#include "policy/refusal.hpp"
+#include "policy/sql/quote.hpp"
+#include "proxy/cli/certificate.hpp"
+#include "proxy/cli/output.hpp"
+#include "proxy/cli/server.hpp"
+#include "proxy/control/authenticator.hpp"
+#include "proxy/control/private_file.hpp"
+#include "proxy/engine/control_connection.hpp"
+
+namespace trias::proxy {
+namespace {
+
+namespace fs = std::filesystem;
+using policy::AdminRole;
+using policy::quote_literal;
+using policy::quote_name;
+
+constexpr std::size_t password_bytes = 12;
+constexpr std::size_t recovery_key_bytes = 32;
+
+Administrator choose_password(Administrator administrator) {
+  const char* given = std::getenv(administrator.password_variable.c_str());
+  administrator.generated = given == nullptr;
+  administrator.password = administrator.generated ? generate_password() : given;
+  try {
+    verifier_for_new_password(administrator.password);
+  } catch (const policy::Refusal& refusal) {
+    throw std::runtime_error(fmt::format("{}: {}", administrator.password_variable, refusal.what()));
+  }
+  return administrator;
+}
+
+std::array<const Administrator*, 3> administrators(const FirstSecrets& first) {
+  return {&first.data, &first.security, &first.audit};
+}
+
+void write_keys(const ServerFolder& folder, const FirstSecrets& first) {
+  for (const fs::path& inner : {folder.keys(), folder.tls()}) fs::create_directory(inner, folder.path);
+  Secrets::create(folder.root_key());
+  const boost::json::object check{{"version", 1},
+                                  {"sha256", crypto::to_hex(crypto::sha256(first.recovery_key))}};
+  create_private_file(folder.recovery_check(), boost::json::serialize(check) + "\n");
+  const Certificate certificate = make_certificate();
+  create_private_file(folder.certificate(), certificate.certificate_pem);
+  create_private_file(folder.private_key(), certificate.private_key_pem);
+}
+
+void create_administrator(ControlConnection& engine, Store& store, const Secrets& secrets,
+                          const Administrator& administrator) {
+  const std::string& name = administrator.name;
+  const std::string find_role = "SELECT oid FROM pg_roles WHERE rolname = $1";
+  if (!engine.query(find_role, {name}).empty()) {
+    throw std::runtime_error(fmt::format(
+        "the upstream already has a role {}: if no other Trias uses it, drop or rename it, and try again",
+        name));
+  }
+  engine.run(fmt::format("CREATE ROLE {} LOGIN {} PASSWORD {}", quote_name(name),
+                         administrator.role == AdminRole::data ? "CREATEDB" : "NOCREATEDB",
+                         quote_literal(secrets.engine_verifier(name))));
+  store.put_account(
+      {.name = name,
+       .role_oid = static_cast<std::uint32_t>(std::stoul(engine.query(find_role, {name}).at(0).at(0))),
+       .verifier = verifier_for_new_password(administrator.password),
+       .role = administrator.role,
+       .claimed = true});
+}
+
+void create_administrators(ControlConnection& engine, const ServerFolder& folder, const Secrets& secrets,
+                           const FirstSecrets& first) {
+  Store::create(folder.store());
+  Store store(folder.store());
+  std::string names;
+  for (const Administrator* administrator : administrators(first)) {
+    create_administrator(engine, store, secrets, *administrator);
+    names += administrator->name + '\0';
+  }
+  audit::Log(folder.audit())
+      .record({.client = "host", .action = "init", .objects = names, .statement = "trias init"},
+              {.outcome = audit::Outcome::ok});
+}
+
+void set_up_bundled(const ServerFolder& folder, const Settings& settings, const FirstSecrets& first,
+                    const StopSignals& signals) {
+  const Secrets secrets(folder.root_key());
+  BundledEngine::create(folder, secrets);
+  const BundledEngine bundled(folder, settings.limits, secrets, signals);
+  ControlConnection engine(bundled.address(), "postgres");
+  create_administrators(engine, folder, secrets, first);
+  engine.run(
+      fmt::format("CREATE DATABASE {} OWNER {}", quote_name(default_database), quote_name(first.data.name)));
+  signals.throw_if_received();
+  create_private_file(folder.settings_file(), settings.text());
+}
+
+// The commit comes last, because it alone can't be undone by removing the folder.
+void set_up_upstream(const ServerFolder& folder, const Settings& settings, const FirstSecrets& first,
+                     const StopSignals& signals) {
+  const EngineAddress& upstream = settings.upstream.value();
+  check_upstream(upstream);
+  create_private_file(folder.upstream_password(), upstream.password + "\n");
+  ControlConnection engine(upstream, upstream.database);
+  engine.run("BEGIN");
+  create_administrators(engine, folder, Secrets(folder.root_key()), first);
+  engine.run(
+      fmt::format("GRANT CREATE, CONNECT, TEMPORARY ON DATABASE {0} TO {1} WITH GRANT OPTION;"
+                  "GRANT CREATE, USAGE ON SCHEMA public TO {1} WITH GRANT OPTION",
+                  quote_name(upstream.database), quote_name(first.data.name)));
+  signals.throw_if_received();
+  create_private_file(folder.settings_file(), settings.text());
+  engine.run("COMMIT");
+}
+
+}  // namespace
+
+Settings PortOptions::applied_to(Settings settings) const {
+  settings.sql.port = sql.value_or(settings.sql.port);
+  settings.admin.port = admin.value_or(settings.admin.port);
+  if (settings.sql.port == settings.admin.port)
+    throw std::runtime_error("--port and --admin-port must differ");
+  return settings;
+}
+
+std::string generate_password() { return crypto::to_hex(crypto::random_bytes(password_bytes)); }
+
+FirstSecrets FirstSecrets::choose() {
+  return {choose_password({"data_admin", AdminRole::data, "TRIAS_DATA_ADMIN_PASSWORD"}),
+          choose_password({"security_admin", AdminRole::security, "TRIAS_SECURITY_ADMIN_PASSWORD"}),
+          choose_password({"audit_admin", AdminRole::audit, "TRIAS_AUDIT_ADMIN_PASSWORD"}),
+          crypto::to_hex(crypto::random_bytes(recovery_key_bytes))};
+}
+
+std::string FirstSecrets::describe() const {
+  std::string text = "The administrators' passwords and the recovery key, shown only this once:\n";
+  for (const Administrator* administrator : administrators(*this)) {
+    text += fmt::format("  {:<16}{}\n", administrator->name,
+                        administrator->generated ? administrator->password
+                                                 : "(from " + administrator->password_variable + ")");
+  }
+  return text + fmt::format("  {:<16}{}\n", "recovery key", recovery_key);
+}
+
+void initialize(const ServerFolder& folder, const Settings& settings, const FirstSecrets& first,
+                const StopSignals& signals) {
+  write_keys(folder, first);
+  (settings.upstream ? set_up_upstream : set_up_bundled)(folder, settings, first, signals);
+}
+
+void init(const ServerFolder& folder, const Settings& settings) {
+  const StopSignals signals;
+  const FirstSecrets first = FirstSecrets::choose();
+  NewFolder made(folder);
+  initialize(folder, settings, first, signals);
+  made.keep();
+  print(fmt::format("{}\nStart the server with: trias serve {}\n", first.describe(),
+                    shell_word(folder.path.string())));
+}
+
+}  // namespace trias::proxy

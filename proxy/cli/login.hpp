@@ -1,0 +1,24 @@
+// How a command finds the admin API and logs in to it.
+#pragma once
+
+#include <string>
+
+#include "proxy/admin/client.hpp"
+#include "proxy/cli/server_folder.hpp"
+
+namespace trias::proxy {
+
+struct LoginOptions {
+  std::string folder;
+  std::string url;
+  std::string ca_file;
+  std::string user;
+};
+
+HttpEndpoint endpoint_of(const ServerFolder& folder);
+
+// Passwords come from TRIAS_PASSWORD and TRIAS_NEW_PASSWORD, or else from a prompt if there is a terminal.
+AdminClient log_in(const LoginOptions& options);
+std::string new_password();
+
+}  // namespace trias::proxy

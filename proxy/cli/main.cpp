@@ -1,0 +1,167 @@
+// Reads the command line. The commands themselves are in the files beside this one.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "proxy/cli/commands.hpp"
+#include "proxy/cli/demo.hpp"
+#include "proxy/cli/init.hpp"
+#include "proxy/cli/server.hpp"
+
+namespace trias::proxy {
+namespace {
+
+// Only one command runs, so all share these.
+struct Arguments {
+  std::string folder;
+  PortOptions ports;
+  std::optional<std::string> upstream;
+  LoginOptions login;
+  std::string file;
+  std::string script;
+  std::string name;
+  std::string code;
+  std::string format = "table";
+  bool administrator = false;
+};
+
+CLI::Validator not_empty() {
+  return {[](const std::string& text) { return text.empty() ? "must not be empty" : ""; }, ""};
+}
+
+// For options that describe tablet storage, which the bundled engine doesn't have.
+void add_fixed_option(CLI::App& command, const std::string& name, const std::string& only_value) {
+  const auto check = [only_value](const std::string& value) {
+    return value == only_value ? "" : "this version has no tablets or datanodes, so it must be " + only_value;
+  };
+  command.add_option(name)->description("Only " + only_value + " in this version")->check(check);
+}
+
+void add_ports(CLI::App& command, Arguments& arguments) {
+  const auto range = CLI::Range(1, 65'535);
+  command.add_option("--port", arguments.ports.sql, "For SQL clients (6543)")->check(range);
+  command.add_option("--admin-port", arguments.ports.admin, "For the admin API (6580)")->check(range);
+}
+
+Settings settings_from(const Arguments& arguments) {
+  Settings settings = arguments.ports.applied_to({});
+  if (arguments.upstream) settings.upstream = EngineAddress::from_url(*arguments.upstream);
+  return settings;
+}
+
+void add_server_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App* command = app.add_subcommand("init", "Make a server's folder, keys and three administrators");
+  command->add_option("DIR", arguments.folder, "A new or empty folder")->required()->check(not_empty());
+  add_ports(*command, arguments);
+  command->add_option("--upstream", arguments.upstream, "Govern this PostgreSQL, by a superuser's URL");
+  add_fixed_option(*command, "--datanodes", "0");
+  add_fixed_option(*command, "--replicas", "1");
+  add_fixed_option(*command, "--default-storage", "heap");
+  command->callback([&] { init({arguments.folder}, settings_from(arguments)); });
+
+  command = app.add_subcommand("serve", "Run the server until Ctrl-C or SIGTERM");
+  command->add_option("DIR", arguments.folder, "The folder that init made")->required()->check(not_empty());
+  command->callback([&] { serve({arguments.folder}); });
+
+  command = app.add_subcommand("demo", "Serve the staff example, and print what to try");
+  command->add_option("DIR", arguments.folder, "Where to keep it; by default it is removed at exit");
+  add_ports(*command, arguments);
+  command->callback([&] { demo({arguments.folder, arguments.ports}); });
+}
+
+CLI::App& add_admin_command(CLI::App& group, const std::string& name, const std::string& description,
+                            LoginOptions& login) {
+  CLI::App& command = *group.add_subcommand(name, description);
+  CLI::Option* folder = command.add_option("--dir", login.folder, "The server's folder");
+  CLI::Option* url =
+      command.add_option("--server", login.url, "Or its URL, as https://HOST:6580")->excludes(folder);
+  command.add_option("--ca-file", login.ca_file, "The certificate to trust for --server")->needs(url);
+  command.add_option("-U,--user", login.user, "Who to log in as, with TRIAS_PASSWORD or a prompt")
+      ->required();
+  return command;
+}
+
+void add_policy_commands(CLI::App& app, Arguments& arguments) {
+  LoginOptions& login = arguments.login;
+  CLI::App& group =
+      *app.add_subcommand("policy", "Labels, clearances, masks and approvals")->require_subcommand(1);
+
+  CLI::App& check = *group.add_subcommand("check", "Check a policy file, with no server");
+  check.add_option("FILE", arguments.file, "The policy")->required();
+  check.callback([&] { policy_check(arguments.file); });
+
+  CLI::App& plan =
+      add_admin_command(group, "plan", "Show what a policy would change, and what needs approval", login);
+  plan.add_option("FILE", arguments.file, "The policy; with --sql, by default the one in force");
+  plan.add_option("--sql", arguments.script, "A script whose statements to list for approval");
+  plan.callback([&] { policy_plan(login, arguments.file, arguments.script); });
+
+  CLI::App& apply = add_admin_command(group, "apply", "Put a policy in force, all or nothing", login);
+  apply.add_option("FILE", arguments.file, "The policy")->required();
+  apply.callback([&] { policy_apply(login, arguments.file); });
+
+  add_admin_command(group, "show", "Print the policy in force", login).callback([&] { policy_show(login); });
+}
+
+void add_account_commands(CLI::App& app, Arguments& arguments) {
+  static const std::map<std::string, Format> formats{
+      {"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}};
+  LoginOptions& login = arguments.login;
+  CLI::App& group =
+      *app.add_subcommand("account", "Claims, passwords and administrators")->require_subcommand(1);
+
+  CLI::App& list = add_admin_command(group, "list", "List the accounts", login);
+  list.add_option("--format", arguments.format, "json is an object a line")->check(CLI::IsMember(formats));
+  list.callback([&] { account_list(login, formats.at(arguments.format)); });
+
+  CLI::App& invite =
+      add_admin_command(group, "invite", "Print a one-time code that claims an account", login);
+  invite.add_option("NAME", arguments.name, "The account, spelt as it logs in")->required();
+  invite.add_flag("--admin", arguments.administrator, "Its holder joins your own administrator's role");
+  invite.callback([&] { account_invite(login, arguments.name, arguments.administrator); });
+
+  CLI::App& claim =
+      add_admin_command(group, "claim", "Claim your account, with TRIAS_NEW_PASSWORD or a prompt", login);
+  claim.add_option("CODE", arguments.code, "From account invite")->required();
+  claim.callback([&] { account_claim(login, arguments.code); });
+
+  CLI::App& dismiss =
+      add_admin_command(group, "dismiss", "Remove a member of your role, or withdraw an invitation", login);
+  dismiss.add_option("NAME", arguments.name, "The account, spelt as it logs in")->required();
+  dismiss.callback([&] { account_dismiss(login, arguments.name); });
+
+  add_admin_command(group, "password", "Change your password, to TRIAS_NEW_PASSWORD or at a prompt", login)
+      .callback([&] { account_password(login); });
+}
+
+int run(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app("Trias: PostgreSQL under three administrators, with row labels, masks and an audit log.",
+               "trias");
+  app.set_version_flag("--version", "trias " TRIAS_VERSION);
+  app.require_subcommand(1);
+  add_server_commands(app, arguments);
+  add_policy_commands(app, arguments);
+  add_account_commands(app, arguments);
+  try {
+    app.parse(argc, argv);
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+}
+
+}  // namespace
+}  // namespace trias::proxy
+
+int main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    return trias::proxy::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "trias: " << trias::proxy::visible_lines(error.what(), "") << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,109 @@
+#include "proxy/cli/output.hpp"
+
+#include <fmt/format.h>
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/json/serialize.hpp>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+namespace trias::proxy {
+namespace {
+
+namespace json = boost::json;
+using Cells = std::vector<std::vector<std::string>>;
+
+constexpr std::uint32_t unseen_categories = U_GC_CC_MASK | U_GC_CF_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK;
+
+std::string escape_except(std::string_view text, std::u32string_view kept) {
+  std::string out;
+  for (std::size_t position = 0; position < text.size();) {
+    const std::size_t start = position;
+    UChar32 c = 0;
+    U8_NEXT(text.data(), position, text.size(), c);
+    const std::string_view bytes = text.substr(start, position - start);
+    if (c < 0) {
+      for (const unsigned char byte : bytes) out += fmt::format("\\x{:02x}", byte);
+    } else if ((U_GET_GC_MASK(c) & unseen_categories) != 0 && kept.find(c) == std::u32string_view::npos) {
+      out += fmt::format("\\u{{{:x}}}", c);
+    } else {
+      out += bytes;
+    }
+  }
+  return out;
+}
+
+Cells cells_of(const json::array& rows, const std::vector<std::string>& columns) {
+  Cells cells{columns};
+  for (const json::value& row : rows) {
+    std::vector<std::string>& line = cells.emplace_back();
+    for (const std::string& column : columns) {
+      const json::value& value = row.at(column);
+      line.push_back(value.is_string() ? visible(value.get_string()) : json::serialize(value));
+    }
+  }
+  return cells;
+}
+
+std::string as_table(const Cells& cells) {
+  std::vector<std::size_t> widths(cells.front().size());
+  for (const auto& line : cells) {
+    for (std::size_t i = 0; i < line.size(); ++i) widths[i] = std::max(widths[i], line[i].size());
+  }
+  std::string text;
+  for (const auto& line : cells) {
+    for (std::size_t i = 0; i + 1 < line.size(); ++i) text += fmt::format("{:<{}}  ", line[i], widths[i]);
+    text += line.back() + "\n";
+  }
+  return text;
+}
+
+std::string csv_field(std::string text) {
+  // A spreadsheet would take these for the start of a formula.
+  if (text.find_first_of("=+-@") == 0) text.insert(0, "'");
+  if (text.find_first_of(",;\"") == std::string::npos) return text;
+  return '"' + boost::replace_all_copy(text, "\"", "\"\"") + '"';
+}
+
+std::string as_csv(Cells cells) {
+  std::string text;
+  for (auto& line : cells) {
+    std::transform(line.begin(), line.end(), line.begin(), csv_field);
+    text += fmt::format("{}\n", fmt::join(line, ","));
+  }
+  return text;
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "can't write the output");
+  }
+}
+
+std::string visible(std::string_view text) { return escape_except(text, U""); }
+
+std::string visible_lines(std::string_view text, std::string_view indent) {
+  return boost::replace_all_copy(escape_except(text, U"\n\t"), "\n", "\n" + std::string(indent));
+}
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@";
+  if (!text.empty() && text.find_first_not_of(plain) == std::string_view::npos) return std::string(text);
+  return "'" + boost::replace_all_copy(std::string(text), "'", "'\\''") + "'";
+}
+
+std::string listing(const json::array& rows, const std::vector<std::string>& columns, Format format) {
+  if (format == Format::table) return as_table(cells_of(rows, columns));
+  if (format == Format::csv) return as_csv(cells_of(rows, columns));
+  std::string text;
+  for (const json::value& row : rows) text += json::serialize(row) + "\n";
+  return text;
+}
+
+}  // namespace trias::proxy

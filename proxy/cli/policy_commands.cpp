@@ -1,0 +1,105 @@
+#include <fmt/format.h>
+#include <unicode/utf8.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "policy/model/policy.hpp"
+#include "proxy/cli/commands.hpp"
+
+namespace trias::proxy {
+namespace {
+
+namespace fs = std::filesystem;
+namespace json = boost::json;
+
+// JSON carries only UTF-8, and the server couldn't say where the fault is.
+std::string read_text(const fs::path& file) {
+  std::string text = read_file(file);
+  for (std::size_t position = 0, line = 1; position < text.size();) {
+    UChar32 c = 0;
+    U8_NEXT(text.data(), position, text.size(), c);
+    if (c <= 0) throw std::runtime_error(fmt::format("{}:{}: this is not UTF-8 text", file.string(), line));
+    if (c == '\n') ++line;
+  }
+  return text;
+}
+
+json::object policy_body(const fs::path& file) {
+  return {{"policy", read_text(file)}, {"file", visible(file.string())}};
+}
+
+std::string describe_sentences(std::string_view title, const json::value& sentences) {
+  std::string text;
+  for (const json::value& sentence : sentences.as_array())
+    text += "  " + visible(sentence.as_string()) + "\n";
+  return text.empty() ? text : fmt::format("{}:\n{}", title, text);
+}
+
+std::string describe_changes_and_notes(const json::object& plan) {
+  const std::string changes = describe_sentences("Changes", plan.at("changes"));
+  return (changes.empty() ? "No changes.\n" : changes) + describe_sentences("Notes", plan.at("notes"));
+}
+
+// Someone else wrote this SQL, so each of its lines is marked: none can pass for a line of ours.
+std::string describe_approvals(std::string_view title, const json::value& approvals) {
+  std::string text;
+  for (const json::value& approval : approvals.as_array()) {
+    text +=
+        fmt::format("\n  {} ({})\n    {}\n    {}\n    | {}\n", visible(approval.at("object").as_string()),
+                    approval.at("approved").as_bool() ? "approved" : "needs approval",
+                    visible(approval.at("reason").as_string()), visible(approval.at("digest").as_string()),
+                    visible_lines(approval.at("sql").as_string(), "    | "));
+  }
+  return text.empty() ? text : fmt::format("\n{}:\n{}", title, text);
+}
+
+std::string digests_to_paste(const json::object& plan) {
+  std::string text;
+  std::set<std::string> listed;
+  for (const char* kind : {"stored_code", "statements"}) {
+    for (const json::value& approval : plan.at(kind).as_array()) {
+      const std::string digest = visible(approval.at("digest").as_string());
+      if (approval.at("approved").as_bool() || !listed.insert(digest).second) continue;
+      text += fmt::format("  - \"{}\"  # {}\n", digest, visible(approval.at("object").as_string()));
+    }
+  }
+  return text.empty() ? text : "\nTo approve these, add to the policy:\n\napproved:\n" + text;
+}
+
+}  // namespace
+
+void policy_check(const fs::path& file) {
+  policy::load_policy(read_text(file), file.string());
+  print(visible(file.string()) +
+        " is well formed. `trias policy plan` checks it against a server's tables.\n");
+}
+
+void policy_plan(const LoginOptions& login, const fs::path& file, const fs::path& script) {
+  if (file.empty() && script.empty())
+    throw std::runtime_error("name a policy FILE, a script with --sql, or both");
+  json::object body = file.empty() ? json::object{} : policy_body(file);
+  if (!script.empty()) body["script"] = read_text(script);
+  const json::object plan = log_in(login).post("/v1/policy/plan", body);
+  const bool script_is_clear = !script.empty() && plan.at("statements").as_array().empty();
+  print(describe_changes_and_notes(plan) +
+        describe_approvals("Stored code, which must be approved or dropped before apply",
+                           plan.at("stored_code")) +
+        describe_approvals("Statements of the script that take an approval", plan.at("statements")) +
+        (script_is_clear ? "The script needs no approval.\n" : "") + digests_to_paste(plan));
+}
+
+void policy_apply(const LoginOptions& login, const fs::path& file) {
+  const json::object body = policy_body(file);
+  const json::object plan = log_in(login).post("/v1/policy/apply", body);
+  print(fmt::format("{}Policy version {} is in force.\n", describe_changes_and_notes(plan),
+                    plan.at("version").as_int64()));
+}
+
+// A file or a pipe gets the exact text, so that it can be edited and applied.
+void policy_show(const LoginOptions& login) {
+  const std::string text(log_in(login).get("/v1/policy").at("policy").as_string());
+  print(isatty(STDOUT_FILENO) != 0 ? visible_lines(text, "") : text);
+}
+
+}  // namespace trias::proxy

@@ -1,0 +1,116 @@
+#include "proxy/cli/server.hpp"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <optional>
+
+#include "crypto/primitives.hpp"
+#include "proxy/admin/api.hpp"
+#include "proxy/engine/control_connection.hpp"
+#include "proxy/session/session.hpp"
+
+namespace trias::proxy {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string control_password(const Secrets& secrets) {
+  return crypto::to_hex(secrets.key_for("control role"));
+}
+
+EngineAddress with_password(EngineAddress upstream, const ServerFolder& folder) {
+  upstream.password = read_file(folder.upstream_password());
+  if (upstream.password.ends_with('\n')) upstream.password.pop_back();
+  return upstream;
+}
+
+FrontDoorSettings front_door_settings(const ServerFolder& folder, const Settings& settings) {
+  return {.host = settings.sql.address,
+          .port = settings.sql.port,
+          .certificate = folder.certificate(),
+          .private_key = folder.private_key(),
+          .max_connections = settings.limits.connections,
+          .login_seconds = settings.limits.login_seconds};
+}
+
+}  // namespace
+
+BundledEngine::BundledEngine(const ServerFolder& folder, const Limits& limits, const Secrets& secrets,
+                             const StopSignals& signals)
+    : supervisor_(storage::EngineFolder(folder.engine()), limits.engine_connections,
+                  [](const std::string& news) { spdlog::warn("{}", news); }),
+      address_{.host = supervisor_.socket_folder(),
+               .port = storage::engine_port,
+               .user = std::string(storage::control_role),
+               .password = control_password(secrets),
+               .database = std::string(default_database),
+               .sslmode = "disable"} {
+  while (!supervisor_.ready_within(50ms)) signals.throw_if_received();
+}
+
+void BundledEngine::create(const ServerFolder& folder, const Secrets& secrets) {
+  storage::EngineFolder(folder.engine()).create(control_password(secrets));
+}
+
+void check_upstream(const EngineAddress& upstream) {
+  const std::string advice = fmt::format(
+      "the upstream role {} lacks the SUPERUSER attribute, which Trias needs to manage roles and "
+      "install row security",
+      upstream.user);
+  try {
+    if (ControlConnection(upstream, upstream.database).run("SHOW is_superuser").at(0).at(0) == "on") return;
+  } catch (const EngineError& error) {
+    throw std::runtime_error(
+        fmt::format("can't use the upstream at {} port {}: {}", upstream.host, upstream.port, error.what()));
+  }
+  throw std::runtime_error(advice);
+}
+
+// In the order in which they start. They stop in the reverse one.
+struct Server::Parts {
+  Parts(const ServerFolder& folder, const Settings& settings, const StopSignals& signals)
+      : secrets(folder.root_key()),
+        store(folder.store()),
+        log(folder.audit()),
+        authenticator(store, secrets),
+        governor(ready_engine(folder, settings, signals), store, secrets, log),
+        admin_port(settings.admin, folder.certificate(), folder.private_key(),
+                   admin_api(governor, store, authenticator, log)),
+        sql_port(front_door_settings(folder, settings), authenticator, log, session_handlers(governor)) {}
+
+  EngineAddress ready_engine(const ServerFolder& folder, const Settings& settings,
+                             const StopSignals& signals) {
+    if (!settings.upstream) return bundled.emplace(folder, settings.limits, secrets, signals).address();
+    EngineAddress upstream = with_password(*settings.upstream, folder);
+    check_upstream(upstream);
+    return upstream;
+  }
+
+  Secrets secrets;
+  Store store;
+  audit::Log log;
+  Authenticator authenticator;
+  std::optional<BundledEngine> bundled;
+  Governor governor;
+  HttpServer admin_port;
+  FrontDoor sql_port;
+};
+
+Server::Server(const ServerFolder& folder, const Settings& settings, const StopSignals& signals)
+    : parts_(std::make_unique<Parts>(folder, settings, signals)) {}
+
+Server::~Server() = default;
+
+void serve(const ServerFolder& folder) {
+  const StopSignals signals;
+  const Settings settings = folder.read_settings();
+  const auto lock = folder.lock();
+  check_ports_are_free(settings.sql, settings.admin);
+  const Server server(folder, settings, signals);
+  spdlog::info("ready: SQL on {}, the admin API on {}", settings.sql.display(), settings.admin.display());
+  signals.wait();
+  spdlog::info("stopping");
+}
+
+}  // namespace trias::proxy

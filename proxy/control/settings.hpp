@@ -1,0 +1,35 @@
+// The contents of DIR/trias.yaml.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "proxy/engine/address.hpp"
+
+namespace trias::proxy {
+
+struct Listener {
+  std::string address;
+  int port = 0;
+  std::string display() const;  // as in a URL
+};
+
+struct Limits {
+  int connections = 20'000;
+  int login_seconds = 30;
+  int engine_connections = 500;  // of the bundled engine
+};
+
+struct Settings {
+  Listener sql{"127.0.0.1", 6543};
+  Listener admin{"127.0.0.1", 6580};
+  Limits limits;
+  std::optional<EngineAddress> upstream;  // its password is neither read nor written here
+
+  // Throws std::runtime_error, as "FILE:LINE:COLUMN: message". `file` is only for messages.
+  static Settings parse(const std::string& text, std::string_view file);
+  std::string text() const;
+};
+
+}  // namespace trias::proxy
