@@ -104,7 +104,7 @@ struct Log::State {
       const bool synced = sync(written);
       lock.lock();
       if (synced) continue;
-      // After a failed sync the kernel may have dropped pages, so nothing more goes into that file.
+      // The file is gone, or the kernel may have dropped its pages, so nothing more goes into it.
       segment.file.reset();
       failing = true;
     }

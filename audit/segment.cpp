@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -54,14 +55,15 @@ std::uint64_t first_sequence_in(const std::string& header_line, const fs::path& 
 struct Contents {
   std::uint64_t whole_line_bytes = 0;
   std::uint64_t next_sequence = 0;
+  std::string unfinished_line;
 };
 
 Contents scan(const fs::path& path) {
   constexpr std::string_view prefix = R"({"seq":)";
   Contents contents;
   std::ifstream file(path, std::ios::binary);
-  for (std::string line; std::getline(file, line) && !file.eof();
-       contents.whole_line_bytes += line.size() + 1) {
+  std::string line;
+  for (; std::getline(file, line) && !file.eof(); contents.whole_line_bytes += line.size() + 1) {
     if (contents.whole_line_bytes == 0) {
       contents.next_sequence = first_sequence_in(line, path);
     } else if (line.starts_with(prefix)) {
@@ -70,7 +72,27 @@ Contents scan(const fs::path& path) {
     }
   }
   if (!file.eof()) throw WriteError(fmt::format("cannot read the audit log {}", path.native()));
+  contents.unfinished_line = std::move(line);
   return contents;
+}
+
+bool lacks_only_its_newline(std::string_view line) {
+  boost::json::error_code error;
+  return boost::json::parse(line, error).is_object();
+}
+
+// A crash leaves the start of a line, or zeros. Lines that follow one another without newlines are no crash's
+// work, and must not be cut off.
+void mend_last_line(const fs::path& path, Contents& contents) {
+  const std::string_view line = contents.unfinished_line;
+  if (lacks_only_its_newline(line)) {
+    File(path, O_WRONLY).append("\n");
+    contents = scan(path);
+  } else if (line.find('\r') != std::string_view::npos) {
+    throw WriteError(fmt::format("{} was altered: its lines do not end in a newline", path.native()));
+  } else {
+    fs::resize_file(path, contents.whole_line_bytes);
+  }
 }
 
 }  // namespace
@@ -99,6 +121,8 @@ void File::append(std::string_view bytes) {
 
 void File::sync() const {
   if (::fdatasync(descriptor_) != 0) fail("sync", errno);
+  struct stat status {};
+  if (::fstat(descriptor_, &status) == 0 && status.st_nlink == 0) fail("sync", ENOENT);
 }
 
 void File::lock() const {
@@ -129,9 +153,9 @@ Segment create_segment(const fs::path& folder, std::uint64_t number, std::uint64
 LogEnd find_end(const fs::path& folder) {
   for (const std::uint64_t number : segments_newest_first(folder)) {
     const fs::path path = segment_path(folder, number);
-    const Contents contents = scan(path);
+    Contents contents = scan(path);
+    if (!contents.unfinished_line.empty()) mend_last_line(path, contents);
     if (contents.whole_line_bytes > 0) {
-      fs::resize_file(path, contents.whole_line_bytes);
       return {{number, std::make_shared<File>(path, O_WRONLY)}, contents.next_sequence};
     }
     fs::remove(path);  // the crash came before its header was whole

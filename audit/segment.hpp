@@ -21,7 +21,7 @@ class File {
 
   // All of the bytes, or none.
   void append(std::string_view bytes);
-  // May run beside append().
+  // May run beside append(). Fails if the file has been deleted, since what it holds is then lost.
   void sync() const;
   // Keeps other writers away until the file is closed.
   void lock() const;

@@ -19,6 +19,8 @@ void write_and_sync(const std::filesystem::path& path, int flags, std::string_vi
   good = good && ::fsync(descriptor) == 0;
   const int error = errno;
   if (descriptor >= 0) ::close(descriptor);
+  // Half a file would make the next attempt fail too.
+  if (!good && descriptor >= 0 && (flags & O_CREAT) != 0) ::unlink(path.c_str());
   if (!good) throw std::system_error(error, std::generic_category(), "cannot create " + path.string());
 }
 
