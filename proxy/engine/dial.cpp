@@ -45,18 +45,28 @@ wire::Task<std::vector<Endpoint>> endpoints_of(const EngineAddress& engine) {
   co_return endpoints;
 }
 
+// A Unix socket with a full backlog turns callers away where TCP would keep them waiting, and Asio 1.81's
+// async_connect reports that as success.
+wire::Task<error_code> connect_locally(wire::Socket& socket, const Endpoint& endpoint) {
+  wire::Timer pause(socket.get_executor());
+  while (::connect(socket.native_handle(), endpoint.data(), endpoint.size()) != 0) {
+    if (errno != EAGAIN) co_return error_code(errno, boost::system::system_category());
+    pause.expires_after(std::chrono::milliseconds(10));
+    co_await pause.async_wait(use_task);
+  }
+  co_return error_code();
+}
+
 wire::Task<error_code> connect(wire::Socket& socket, const Endpoint& endpoint) {
   error_code error;
   const std::function<void()> give_up = [&] { socket.close(error); };
   const wire::Deadline deadline(socket.get_executor(), engine_connect_limit, give_up);
   socket.assign(endpoint.protocol(), wire::open_stream(endpoint.protocol().family()));
-  auto noting_error = asio::redirect_error(use_task, error);
-  co_await socket.async_connect(endpoint, noting_error);
-  // A Unix socket with a full backlog turns callers away where TCP would keep them waiting.
-  while (!deadline.passed() && (error == asio::error::no_buffer_space || error == asio::error::try_again)) {
-    wire::Timer pause(socket.get_executor(), std::chrono::milliseconds(10));
-    co_await pause.async_wait(use_task);
-    if (!deadline.passed()) co_await socket.async_connect(endpoint, noting_error);
+  if (endpoint.protocol().family() == AF_UNIX) {
+    error = co_await connect_locally(socket, endpoint);
+  } else {
+    auto noting_error = asio::redirect_error(use_task, error);
+    co_await socket.async_connect(endpoint, noting_error);
   }
   co_return deadline.passed() ? asio::error::timed_out : error;
 }

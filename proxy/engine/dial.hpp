@@ -9,8 +9,8 @@
 
 namespace trias::proxy {
 
-inline constexpr std::chrono::seconds engine_connect_limit{
-    10};  // for each of a name's addresses, and for TLS
+// For each of a name's addresses, and for TLS.
+inline constexpr std::chrono::seconds engine_connect_limit{10};
 
 // Honours sslmode as libpq does. Failures throw std::runtime_error.
 wire::Task<std::unique_ptr<wire::Channel>> dial(const EngineAddress& engine);

@@ -53,8 +53,7 @@ struct Admitted {
 
 struct Canceller {
   CancelKey key;
-  std::unique_ptr<wire::Channel>
-      channel;  // the client takes its closing to mean that the request was passed on
+  std::unique_ptr<wire::Channel> channel;  // its closing tells the client that the request was passed on
   Quota::Ticket ticket;
 };
 

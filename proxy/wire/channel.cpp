@@ -40,6 +40,9 @@ std::optional<Message> Channel::take_message(std::size_t limit) {
 }
 
 // Every call passes through the scheduler, so that a fast peer can't starve the thread's other connections.
+// A wait costs one system call that moves no data: a read that finds nothing, or epoll_ctl under TLS. It has
+// to: Asio's events are edge-triggered and omit EPOLLRDHUP, so a close that came with the last bytes would go
+// unseen.
 Task<> Channel::receive() {
   const bool drop_buffer = begin_ == end_ && read_size_ > quiet_size;
   if (drop_buffer) {  // the burst may be over, and the wait long
