@@ -4,98 +4,97 @@
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
-#include <algorithm>
-#include <set>
-#include <stdexcept>
-#include <vector>
+#include <charconv>
+
+#include "policy/model/reader.hpp"
 
 namespace trias::proxy {
 namespace {
 
-constexpr int format_version = 1;  // covers the folder's layout too
+using policy::Fields;
+using policy::YamlNode;
+
+constexpr std::string_view format_version = "1";  // covers the folder's layout too
 constexpr int highest_port = 65'535;
 
-[[noreturn]] void fail(const YAML::Node& node, const std::string& message) {
-  throw YAML::Exception(node.Mark(), message);
+bool is_ip_address(const std::string& text) {
+  in6_addr bytes{};
+  return inet_pton(AF_INET, text.c_str(), &bytes) == 1 || inet_pton(AF_INET6, text.c_str(), &bytes) == 1;
 }
 
-void check_keys(const YAML::Node& section, const std::vector<std::string>& known) {
-  if (!section.IsMap())
-    fail(section, fmt::format("expected a mapping with the keys {}", fmt::join(known, ", ")));
-  std::set<std::string> seen;
-  for (const auto& entry : section) {
-    const std::string key = entry.first.Scalar();
-    if (std::find(known.begin(), known.end(), key) == known.end()) {
-      fail(entry.first, fmt::format("unknown key \"{}\"; the keys here are {}", key, fmt::join(known, ", ")));
+class SettingsReader {
+ public:
+  explicit SettingsReader(std::string_view file) : reader_(file) {}
+
+  Settings read(const YamlNode& root) {
+    const Fields fields =
+        reader_.fields(root, "the settings", {"version", "sql", "admin", "limits", "upstream"});
+    const YamlNode* version = fields["version"];
+    if (version == nullptr || version->text != format_version) {
+      reader_.report((version != nullptr ? *version : root).place,
+                     fmt::format("this Trias reads only settings with \"version: {}\"", format_version));
     }
-    if (!seen.insert(key).second) fail(entry.first, fmt::format("the key \"{}\" is repeated", key));
-    if (entry.second.IsNull()) fail(entry.first, fmt::format("the key \"{}\" has no value", key));
+    Settings settings;
+    if (const YamlNode* node = fields["sql"]) read_listener(*node, "sql", settings.sql);
+    if (const YamlNode* node = fields["admin"]) read_listener(*node, "admin", settings.admin);
+    if (const YamlNode* node = fields["limits"]) read_limits(*node, settings.limits);
+    if (const YamlNode* node = fields["upstream"]) settings.upstream = read_upstream(*node);
+    reader_.finish();
+    return settings;
   }
-}
 
-void read_number(const YAML::Node& section, const char* key, int highest, int& number) {
-  const YAML::Node node = section[key];
-  if (node && (!YAML::convert<int>::decode(node, number) || number < 1 || number > highest)) {
-    fail(node, fmt::format("{} must be a whole number from 1 to {}", key, highest));
+ private:
+  void read_number(const Fields& fields, std::string_view key, int highest, int& number) {
+    const YamlNode* node = fields[key];
+    if (node == nullptr) return;
+    const char* end = node->text.data() + node->text.size();
+    const auto parsed = std::from_chars(node->text.data(), end, number);
+    if (parsed.ec != std::errc{} || parsed.ptr != end || number < 1 || number > highest) {
+      reader_.report(node->place, fmt::format("{} must be a whole number from 1 to {}", key, highest));
+    }
   }
-}
 
-void read_text(const YAML::Node& section, const char* key, std::string& text) {
-  const YAML::Node node = section[key];
-  if (node && !YAML::convert<std::string>::decode(node, text))
-    fail(node, fmt::format("{} must be text", key));
-}
-
-void read_listener(const YAML::Node& section, Listener& listener) {
-  if (!section) return;
-  check_keys(section, {"listen", "port"});
-  read_text(section, "listen", listener.address);
-  read_number(section, "port", highest_port, listener.port);
-  const char* address = listener.address.c_str();
-  if (in6_addr bytes{};
-      inet_pton(AF_INET, address, &bytes) != 1 && inet_pton(AF_INET6, address, &bytes) != 1) {
-    fail(section["listen"],
-         "listen must be an IP address, such as 127.0.0.1, or 0.0.0.0 for every interface");
+  void read_text(const Fields& fields, std::string_view key, std::string& text) {
+    const YamlNode* node = fields[key];
+    if (node != nullptr && reader_.is_text(*node, key)) text = node->text;
   }
-}
 
-void read_limits(const YAML::Node& section, Limits& limits) {
-  if (!section) return;
-  check_keys(section, {"connections", "login_seconds", "engine_connections"});
-  read_number(section, "connections", 1'000'000, limits.connections);
-  read_number(section, "login_seconds", 3'600, limits.login_seconds);
-  read_number(section, "engine_connections", 100'000, limits.engine_connections);
-}
-
-EngineAddress read_upstream(const YAML::Node& section) {
-  check_keys(section, {"host", "port", "user", "database", "sslmode", "sslrootcert"});
-  for (const char* key : {"host", "user", "database"}) {
-    if (!section[key]) fail(section, fmt::format("upstream lacks the key \"{}\"", key));
+  void read_listener(const YamlNode& section, std::string_view name, Listener& listener) {
+    const Fields fields = reader_.fields(section, name, {"listen", "port"});
+    read_text(fields, "listen", listener.address);
+    read_number(fields, "port", highest_port, listener.port);
+    if (is_ip_address(listener.address)) return;
+    reader_.report(fields["listen"]->place, "listen must be an IP address",
+                   "write 127.0.0.1 for this host alone, or 0.0.0.0 for every interface");
   }
-  EngineAddress upstream;
-  read_text(section, "host", upstream.host);
-  read_number(section, "port", highest_port, upstream.port);
-  read_text(section, "user", upstream.user);
-  read_text(section, "database", upstream.database);
-  read_text(section, "sslmode", upstream.sslmode);
-  read_text(section, "sslrootcert", upstream.sslrootcert);
-  return upstream;
-}
 
-Settings read_settings(const YAML::Node& root) {
-  // The version comes first: another version's keys would only confuse.
-  if (!root.IsMap() || !root["version"]) fail(root, fmt::format("expected \"version: {}\"", format_version));
-  if (root["version"].as<int>(0) != format_version) {
-    fail(root["version"], fmt::format("this Trias reads only version {}", format_version));
+  void read_limits(const YamlNode& section, Limits& limits) {
+    const Fields fields =
+        reader_.fields(section, "limits", {"connections", "login_seconds", "engine_connections"});
+    read_number(fields, "connections", 1'000'000, limits.connections);
+    read_number(fields, "login_seconds", 3'600, limits.login_seconds);
+    read_number(fields, "engine_connections", 100'000, limits.engine_connections);
   }
-  check_keys(root, {"version", "sql", "admin", "limits", "upstream"});
-  Settings settings;
-  read_listener(root["sql"], settings.sql);
-  read_listener(root["admin"], settings.admin);
-  read_limits(root["limits"], settings.limits);
-  if (root["upstream"]) settings.upstream = read_upstream(root["upstream"]);
-  return settings;
-}
+
+  EngineAddress read_upstream(const YamlNode& section) {
+    const Fields fields =
+        reader_.fields(section, "upstream", {"host", "port", "user", "database", "sslmode", "sslrootcert"});
+    for (const char* key : {"host", "user", "database"}) {
+      if (fields[key] != nullptr || fields.faulty) continue;
+      reader_.report(section.place, fmt::format("upstream lacks the key \"{}\"", key));
+    }
+    EngineAddress upstream;
+    read_text(fields, "host", upstream.host);
+    read_number(fields, "port", highest_port, upstream.port);
+    read_text(fields, "user", upstream.user);
+    read_text(fields, "database", upstream.database);
+    read_text(fields, "sslmode", upstream.sslmode);
+    read_text(fields, "sslrootcert", upstream.sslrootcert);
+    return upstream;
+  }
+
+  policy::Reader reader_;
+};
 
 void write_listener(YAML::Node section, const Listener& listener) {
   section["listen"] = listener.address;
@@ -119,17 +118,12 @@ std::string Listener::display() const {
 }
 
 Settings Settings::parse(const std::string& text, std::string_view file) {
-  try {
-    return read_settings(YAML::Load(text));
-  } catch (const YAML::Exception& error) {
-    throw std::runtime_error(fmt::format("{}:{}:{}: {}", file, std::max(error.mark.line, 0) + 1,
-                                         std::max(error.mark.column, 0) + 1, error.msg));
-  }
+  return SettingsReader(file).read(policy::YamlTree(text, file).root());
 }
 
 std::string Settings::text() const {
   YAML::Node root;
-  root["version"] = format_version;
+  root["version"] = std::string(format_version);
   write_listener(root["sql"], sql);
   write_listener(root["admin"], admin);
   root["limits"]["connections"] = limits.connections;
