@@ -12,7 +12,7 @@ namespace trias::proxy {
 void policy_check(const std::filesystem::path& file);
 // Either path may be empty, but not both.
 void policy_plan(const LoginOptions& login, const std::filesystem::path& file,
-                 const std::filesystem::path& script);
+                 const std::filesystem::path& script, Format format);
 void policy_apply(const LoginOptions& login, const std::filesystem::path& file);
 void policy_show(const LoginOptions& login);
 

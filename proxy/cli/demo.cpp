@@ -130,8 +130,8 @@ void serve_new(const ServerFolder& folder, const DemoOptions& options, const Sto
   create_private_file(
       folder.demo(),
       json::serialize(json::object{{"version", format_version}, {"passwords", passwords}}) + "\n");
-  if (!options.folder.empty()) made.keep();
   print(first.describe() + "\n" + things_to_try(folder, settings, passwords));
+  if (!options.folder.empty()) made.keep();
   signals.wait();
 }
 

@@ -112,10 +112,11 @@ void set_up_upstream(const ServerFolder& folder, const Settings& settings, const
   ControlConnection engine(upstream, upstream.database);
   engine.run("BEGIN");
   create_administrators(engine, folder, Secrets(folder.root_key()), first);
-  engine.run(
-      fmt::format("GRANT CREATE, CONNECT, TEMPORARY ON DATABASE {0} TO {1} WITH GRANT OPTION;"
-                  "GRANT CREATE, USAGE ON SCHEMA public TO {1} WITH GRANT OPTION",
-                  quote_name(upstream.database), quote_name(first.data.name)));
+  const std::string grantee = quote_name(first.data.name) + " WITH GRANT OPTION";
+  engine.run(fmt::format("GRANT ALL ON DATABASE {} TO {}", quote_name(upstream.database), grantee));
+  if (!engine.run("SELECT 1 FROM pg_namespace WHERE nspname = 'public'").empty()) {
+    engine.run("GRANT ALL ON SCHEMA public TO " + grantee);
+  }
   signals.throw_if_received();
   create_private_file(folder.settings_file(), settings.text());
   engine.run("COMMIT");
@@ -161,9 +162,9 @@ void init(const ServerFolder& folder, const Settings& settings) {
   const FirstSecrets first = FirstSecrets::choose();
   NewFolder made(folder);
   initialize(folder, settings, first, signals);
-  made.keep();
   print(fmt::format("{}\nStart the server with: trias serve {}\n", first.describe(),
                     shell_word(folder.path.string())));
+  made.keep();  // only now: the folder is of no use without what was printed
 }
 
 }  // namespace trias::proxy

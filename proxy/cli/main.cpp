@@ -23,7 +23,7 @@ struct Arguments {
   std::string script;
   std::string name;
   std::string code;
-  std::string format = "table";
+  Format format = Format::table;
   bool administrator = false;
 };
 
@@ -83,6 +83,14 @@ CLI::App& add_admin_command(CLI::App& group, const std::string& name, const std:
   return command;
 }
 
+void add_format(CLI::App& command, Format& format) {
+  static const std::map<std::string, Format> formats{
+      {"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}};
+  const auto choose = [&format](const std::string& name) { format = formats.at(name); };
+  command.add_option_function<std::string>("--format", choose, "json is an object a line")
+      ->check(CLI::IsMember(formats));
+}
+
 void add_policy_commands(CLI::App& app, Arguments& arguments) {
   LoginOptions& login = arguments.login;
   CLI::App& group =
@@ -90,13 +98,16 @@ void add_policy_commands(CLI::App& app, Arguments& arguments) {
 
   CLI::App& check = *group.add_subcommand("check", "Check a policy file, with no server");
   check.add_option("FILE", arguments.file, "The policy")->required();
+  // Taken and ignored, so that a script can give every command the same options.
+  for (const char* name : {"--dir", "--server", "--ca-file", "-U,--user"}) check.add_option(name)->group("");
   check.callback([&] { policy_check(arguments.file); });
 
   CLI::App& plan =
       add_admin_command(group, "plan", "Show what a policy would change, and what needs approval", login);
   plan.add_option("FILE", arguments.file, "The policy; with --sql, by default the one in force");
   plan.add_option("--sql", arguments.script, "A script whose statements to list for approval");
-  plan.callback([&] { policy_plan(login, arguments.file, arguments.script); });
+  add_format(plan, arguments.format);
+  plan.callback([&] { policy_plan(login, arguments.file, arguments.script, arguments.format); });
 
   CLI::App& apply = add_admin_command(group, "apply", "Put a policy in force, all or nothing", login);
   apply.add_option("FILE", arguments.file, "The policy")->required();
@@ -106,15 +117,13 @@ void add_policy_commands(CLI::App& app, Arguments& arguments) {
 }
 
 void add_account_commands(CLI::App& app, Arguments& arguments) {
-  static const std::map<std::string, Format> formats{
-      {"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}};
   LoginOptions& login = arguments.login;
   CLI::App& group =
       *app.add_subcommand("account", "Claims, passwords and administrators")->require_subcommand(1);
 
   CLI::App& list = add_admin_command(group, "list", "List the accounts", login);
-  list.add_option("--format", arguments.format, "json is an object a line")->check(CLI::IsMember(formats));
-  list.callback([&] { account_list(login, formats.at(arguments.format)); });
+  add_format(list, arguments.format);
+  list.callback([&] { account_list(login, arguments.format); });
 
   CLI::App& invite =
       add_admin_command(group, "invite", "Print a one-time code that claims an account", login);

@@ -42,7 +42,7 @@ Cells cells_of(const json::array& rows, const std::vector<std::string>& columns)
   for (const json::value& row : rows) {
     std::vector<std::string>& line = cells.emplace_back();
     for (const std::string& column : columns) {
-      const json::value& value = row.at(column);
+      const json::value value = row.as_object().contains(column) ? row.at(column) : "";
       line.push_back(value.is_string() ? visible(value.get_string()) : json::serialize(value));
     }
   }

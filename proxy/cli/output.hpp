@@ -20,7 +20,7 @@ std::string shell_word(std::string_view text);
 
 enum class Format : std::uint8_t { table, json, csv };
 
-// `rows` holds objects whose members are strings, numbers or booleans.
+// `rows` holds objects whose members are strings, numbers or booleans. A missing member shows as empty.
 std::string listing(const boost::json::array& rows, const std::vector<std::string>& columns, Format format);
 
 }  // namespace trias::proxy

@@ -25,6 +25,13 @@ std::string read_text(const fs::path& file) {
   return text;
 }
 
+// Like psql, which doesn't send a byte order mark.
+std::string read_script(const fs::path& file) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  const std::string text = read_text(file);
+  return text.substr(text.starts_with(mark) ? mark.size() : 0);
+}
+
 json::object policy_body(const fs::path& file) {
   return {{"policy", read_text(file)}, {"file", visible(file.string())}};
 }
@@ -67,6 +74,32 @@ std::string digests_to_paste(const json::object& plan) {
   return text.empty() ? text : "\nTo approve these, add to the policy:\n\napproved:\n" + text;
 }
 
+std::string describe_plan(const json::object& plan, bool has_script) {
+  const bool script_is_clear = has_script && plan.at("statements").as_array().empty();
+  return describe_changes_and_notes(plan) +
+         describe_approvals("Stored code, which must be approved or dropped before apply",
+                            plan.at("stored_code")) +
+         describe_approvals("Statements of the script that take an approval", plan.at("statements")) +
+         (script_is_clear ? "The script needs no approval.\n" : "") + digests_to_paste(plan);
+}
+
+json::array rows_of(const json::object& plan) {
+  json::array rows;
+  for (const auto& [kind, member] : {std::pair{"change", "changes"}, {"note", "notes"}}) {
+    for (const json::value& text : plan.at(member).as_array()) {
+      rows.push_back(json::object{{"kind", kind}, {"text", text}});
+    }
+  }
+  for (const auto& [kind, member] : {std::pair{"stored_code", "stored_code"}, {"statement", "statements"}}) {
+    for (const json::value& approval : plan.at(member).as_array()) {
+      json::object row{{"kind", kind}, {"text", approval.at("reason")}};
+      for (const char* key : {"object", "digest", "approved", "sql"}) row[key] = approval.at(key);
+      rows.push_back(std::move(row));
+    }
+  }
+  return rows;
+}
+
 }  // namespace
 
 void policy_check(const fs::path& file) {
@@ -75,18 +108,16 @@ void policy_check(const fs::path& file) {
         " is well formed. `trias policy plan` checks it against a server's tables.\n");
 }
 
-void policy_plan(const LoginOptions& login, const fs::path& file, const fs::path& script) {
-  if (file.empty() && script.empty())
+void policy_plan(const LoginOptions& login, const fs::path& file, const fs::path& script, Format format) {
+  if (file.empty() && script.empty()) {
     throw std::runtime_error("name a policy FILE, a script with --sql, or both");
+  }
   json::object body = file.empty() ? json::object{} : policy_body(file);
-  if (!script.empty()) body["script"] = read_text(script);
+  if (!script.empty()) body["script"] = read_script(script);
   const json::object plan = log_in(login).post("/v1/policy/plan", body);
-  const bool script_is_clear = !script.empty() && plan.at("statements").as_array().empty();
-  print(describe_changes_and_notes(plan) +
-        describe_approvals("Stored code, which must be approved or dropped before apply",
-                           plan.at("stored_code")) +
-        describe_approvals("Statements of the script that take an approval", plan.at("statements")) +
-        (script_is_clear ? "The script needs no approval.\n" : "") + digests_to_paste(plan));
+  print(format == Format::table
+            ? describe_plan(plan, !script.empty())
+            : listing(rows_of(plan), {"kind", "text", "object", "digest", "approved", "sql"}, format));
 }
 
 void policy_apply(const LoginOptions& login, const fs::path& file) {

@@ -3,11 +3,16 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include <utility>
+
+#include <boost/asio/post.hpp>
+#include <future>
 #include <optional>
 
 #include "crypto/primitives.hpp"
 #include "proxy/admin/api.hpp"
 #include "proxy/engine/control_connection.hpp"
+#include "proxy/session/io_thread.hpp"
 #include "proxy/session/session.hpp"
 
 namespace trias::proxy {
@@ -97,8 +102,15 @@ struct Server::Parts {
   FrontDoor sql_port;
 };
 
-Server::Server(const ServerFolder& folder, const Settings& settings, const StopSignals& signals)
-    : parts_(std::make_unique<Parts>(folder, settings, signals)) {}
+// The governor may parse deeply nested SQL as it starts, which takes a deeper stack than the main thread's.
+Server::Server(const ServerFolder& folder, const Settings& settings, const StopSignals& signals) {
+  std::packaged_task start([&] { return std::make_unique<Parts>(folder, settings, signals); });
+  auto started = start.get_future();
+  IoThread thread;
+  boost::asio::post(thread, [&] { start(); });
+  thread.start();
+  parts_ = started.get();
+}
 
 Server::~Server() = default;
 

@@ -23,6 +23,8 @@ class EngineFolder {
   void create(const std::string& control_password) const;
   // Nothing while any process of an earlier start still lives.
   std::unique_ptr<Process> try_start(int max_connections) const;
+  // Whether a server runs, or one ended without cleaning up.
+  bool has_lock_file() const { return std::filesystem::exists(data() / "postmaster.pid"); }
   bool takes_connections(const Process& server) const;
   // How a program ended, with the last lines of the log.
   std::string describe_end(std::string_view program, const Process& process) const;

@@ -90,7 +90,12 @@ void Supervisor::run_once() {
 std::unique_ptr<Process> Supervisor::start() {
   const auto deadline = Clock::now() + time_for_checkpoint;
   do {
-    if (auto server = folder_.try_start(max_connections_)) return server;
+    const bool was_locked = folder_.has_lock_file();
+    if (auto server = folder_.try_start(max_connections_)) {
+      if (was_locked && !has_run_)
+        report_("the engine left a stale lock, so it didn't stop cleanly: recovering");
+      return server;
+    }
     if (Clock::now() > deadline) {
       throw std::runtime_error(
           "postgres processes from an earlier start still use the engine's folder: end them");
