@@ -14,7 +14,7 @@ class Postgres:
     user = "postgres"
     password = "upstream-password"
 
-    def __init__(self) -> None:
+    def __init__(self, *settings: str) -> None:
         # Not under pytest's folder, which another user can't enter.
         self.folder = Path(tempfile.mkdtemp(prefix="trias-upstream-"))
         self.port = free_port()
@@ -24,7 +24,7 @@ class Postgres:
         password_file.chmod(0o644)
         initdb = ["initdb", "--no-sync", "--auth=scram-sha-256", f"--pwfile={password_file}"]
         run(*as_user, *initdb, "-U", self.user, data)
-        options = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
+        options = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off", *settings]
         self.daemon = Daemon(
             [*as_user, "postgres", "-D", data, "-p", self.port, *options], self.folder / "log"
         )

@@ -75,7 +75,11 @@ class Server:
         return (self.folder / "engine/server.log").read_text(errors="replace")
 
     def conninfo(self, user: str, database: str | None = None, **options: Any) -> str:
-        defaults = {"host": "127.0.0.1", "port": self.port, "password": self.passwords.get(user)}
+        defaults: dict[str, Any] = {
+            "host": "127.0.0.1",
+            "port": self.port,
+            "password": self.passwords.get(user),
+        }
         return psycopg.conninfo.make_conninfo(
             user=user, dbname=database or self.database, **(defaults | options)
         )
