@@ -68,7 +68,10 @@ void Reader::finish() {
   };
   std::ranges::sort(problems_, {}, identity);
   // A fault in an anchored value is met once for each alias.
-  problems_.erase(std::ranges::unique(problems_, {}, identity).begin(), problems_.end());
+  const auto same = [&](const Problem& left, const Problem& right) {
+    return identity(left) == identity(right);
+  };
+  problems_.erase(std::unique(problems_.begin(), problems_.end(), same), problems_.end());
   if (cut_short) problems_.push_back({{}, fmt::format("stopped after {} problems", max_policy_problems)});
   throw PolicyError(file_, std::move(problems_));
 }

@@ -1,0 +1,30 @@
+# Each target installs the Debian packages that it lacks. ARGS goes to `trias demo`, pytest or the benchmark.
+ROOT := $(shell dirname "$(strip $(MAKEFILE_LIST))")
+PYTHON := /usr/bin/python3
+
+.PHONY: all configure run test bench lint clean
+
+all: configure
+	cmake --build "$(ROOT)/build" --target trias
+
+configure:
+	@"$(ROOT)/configs/install-packages" build $(filter test bench lint,$(MAKECMDGOALS))
+	@test -f "$(ROOT)/build/build.ninja" || cmake -S "$(ROOT)" --preset release
+
+run: all
+	@exec "$(ROOT)/build/bin/trias" demo $(ARGS)
+
+test: configure
+	cmake --build "$(ROOT)/build"
+	"$(ROOT)/build/bin/unit_tests"
+	cd "$(ROOT)" && $(PYTHON) -m pytest -q -n auto tests/e2e $(ARGS)
+
+bench: all
+	cd "$(ROOT)" && PYTHONPATH=tests/e2e $(PYTHON) tests/bench/point_reads.py $(ARGS)
+
+lint: configure
+	cmake --build "$(ROOT)/build" --target build.ninja
+	"$(ROOT)/.ci/lint"
+
+clean:
+	rm -rf "$(ROOT)/build"
