@@ -1,6 +1,8 @@
 """Claims, passwords, and the members of the three roles."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -132,3 +134,18 @@ def test_codes_and_passwords_are_stored_nowhere(server):
     everything = stored.decode("latin-1") + server.audit_text() + server.log() + server.engine_log()
     assert server.audit_events(user="hal", action="account claim", outcome="ok")
     assert code not in everything and server.passwords["hal"] not in everything
+
+
+def test_a_code_outlasts_a_restart_but_not_seven_days(own_server):
+    codes = {}
+    for name in ["prompt", "late"]:
+        own_server.create_account(name, claim=False)
+        codes[name] = invite(own_server, name)
+    own_server.stop()
+    with closing(sqlite3.connect(own_server.folder / "control.db")) as store, store:
+        for name, days in [("prompt", 6), ("late", 7)]:
+            aging = "UPDATE accounts SET invitation_expires = invitation_expires - ? * 86400 WHERE name = ?"
+            store.execute(aging, [days, name])
+    own_server.start()
+    own_server.claim("prompt", codes["prompt"])
+    assert "expired" in refusal(own_server, "claim", codes["late"], user="late")

@@ -152,3 +152,14 @@ def test_an_ordinary_user_can_serve_from_a_long_odd_path():
         server.daemon.wait_for("ready: ")
         assert server.sql("data_admin", "SELECT current_database()") == [("trias",)]
         assert server.stop() == 0
+
+
+def test_clients_past_the_engines_limit_do_not_lock_out_the_admin_api(own_server):
+    own_server.configure(limits={"engine_connections": 10})
+    own_server.restart()
+    held = []
+    with pytest.raises(psycopg.OperationalError, match="connection slots|too many"):
+        for _ in range(11):
+            held.append(own_server.connect("data_admin"))
+    assert "in force" in own_server.apply("version: 1\n").stdout
+    assert held[0].execute("SELECT 1").fetchone() == (1,)
