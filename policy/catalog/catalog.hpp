@@ -1,0 +1,152 @@
+// A policy bound to one database: its protected tables, the views over them, and its stored code.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "policy/catalog/builtins.hpp"
+#include "policy/model/policy.hpp"
+#include "policy/sql/mentions.hpp"
+
+namespace trias::policy {
+
+struct Column {
+  std::string name;
+  int number = 0;
+  std::string type;       // as SQL, with domains resolved
+  std::string type_name;  // pg_type.typname
+  char category = 0;      // pg_type.typcategory
+  bool domain = false;
+  bool generated = false;
+  bool partitions = false;
+  std::string bound_to;     // its name in the policy when last installed
+  std::string policy_name;  // its name in the policy now; empty if the policy doesn't name it
+  const ColumnRule* rule = nullptr;
+};
+
+struct Index {
+  std::uint32_t oid = 0;
+  std::string name;
+  bool primary = false;
+  bool plain = false;      // not unique, partial or on an expression
+  bool leakproof = false;  // usable under row security
+  std::vector<std::string> columns;
+};
+
+// A protected table, one of its partitions or children, or a view that reads one.
+struct Relation {
+  std::uint32_t oid = 0;
+  std::string schema;
+  std::string name;
+  char kind = 0;  // pg_class.relkind
+  std::string owner;
+  std::vector<Column> columns;
+  bool labelled = false;  // it is, or reads, a table with row labels
+  std::string fault;      // why it must be refused, if it must
+
+  // Tables.
+  const TableRule* rule = nullptr;
+  std::string bound_to;
+  std::string installed_label;
+  bool guard_intact = false;
+  bool own_row_security = false;
+  bool has_default_partition = false;
+  std::vector<Index> indexes;
+  std::vector<std::string> parts;
+  std::vector<std::uint32_t> parents;
+
+  // Views.
+  std::string definition;
+  std::vector<std::uint32_t> sources;
+  bool bypasses_labels = false;             // its owner isn't held to row security
+  std::set<const ColumnRule*> computes_on;  // protected columns that it does more with than pass on
+  std::set<const TableRule*> rules;         // of every table behind it; for a table, its own
+
+  bool is_view() const { return kind == 'v'; }
+  const Column* column(std::string_view wanted) const;
+  std::string display() const;
+  std::string sql_name() const;
+};
+
+// Stored code that needs the security administrator's approval.
+struct StoredCode {
+  std::string name;  // "routine public.f(integer)"
+  std::string reason;
+  std::string digest;
+  std::string sql;
+  bool stands_as_found = false;  // needs none if it was there when the policy was applied
+  bool listed = false;           // under `routines`, or uses only routines that are
+  bool approved = false;
+  std::string relation;  // whose use runs it
+};
+
+// A routine that can do what a client's own statement couldn't.
+struct PrivilegedRoutine {
+  std::string signature;
+  std::string digest;
+  const RoutineRule* rule = nullptr;
+  bool takes_one_argument = false;
+  bool approved = false;
+  bool opaque = false;  // may read any table
+  std::set<const TableRule*> reads;
+};
+
+struct Catalog {
+  std::shared_ptr<const Policy> policy;
+  std::vector<const TableRule*> rules;  // those for this database
+  std::string fingerprint;
+  std::vector<Problem> problems;  // what makes the policy unenforceable here
+  std::vector<Problem> missing;   // names that match nothing and aren't pending
+
+  std::multimap<std::string, Relation, std::less<>> relations;
+  NameSet protected_names;  // of tables, whether or not they exist
+  NameSet ambiguous;        // names of relations here that may also mean another
+  NameSet referenced;       // tables from which a foreign key's cascade reaches a protected one
+  NameSet supports;         // types, sequences and indexes that protected tables rest on
+
+  std::vector<StoredCode> code;
+  std::multimap<std::string, PrivilegedRoutine, std::less<>> privileged;
+  NameSet tainted;            // relations whose use would run unapproved code
+  NameSet copies;             // materialized views of protected data
+  Mentions trusted_mentions;  // of code that sees raw values: a namesake would be handed them
+
+  const Relation* find(std::string_view schema, std::string_view name) const;
+  const Relation* find(std::uint32_t oid) const;
+  bool is_sensitive(std::string_view name) const {
+    return relations.contains(name) || protected_names.contains(name);
+  }
+
+  std::map<std::uint32_t, Relation*> by_oid;
+};
+
+// The policy's tables in one database.
+std::vector<const TableRule*> rules_for(const Policy& policy, std::string_view database, bool is_default);
+std::string rule_key(const TableRule& rule);
+
+// Queries for the control role. The first gives what bind_catalog reads.
+std::string describe_query(const std::vector<const TableRule*>& rules);
+std::string fingerprint_query(const std::vector<const TableRule*>& rules);
+
+struct Binding {
+  std::shared_ptr<const Policy> policy;
+  std::string database;
+  bool is_default = false;
+  std::shared_ptr<const Builtins> builtins;
+  NameSet approvals;  // digests of stored code, besides those that the policy lists
+};
+
+std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_view description);
+
+// The relations whose meaning differs. `tightened` are those for which an older rewrite would show too much.
+struct CatalogChange {
+  NameSet changed;
+  NameSet tightened;
+};
+CatalogChange compare_catalogs(const Catalog* before, const Catalog& after);
+
+}  // namespace trias::policy

@@ -1,0 +1,178 @@
+#include "policy/decide/decide.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "policy/decide/calls.hpp"
+#include "policy/decide/ddl.hpp"
+#include "policy/decide/outline.hpp"
+#include "policy/decide/overseers.hpp"
+#include "policy/decide/queries.hpp"
+#include "policy/rewrite/statistics.hpp"
+#include "policy/sql/parser.hpp"
+#include "policy/sql/quote.hpp"
+#include "policy/sql/syntax.hpp"
+
+namespace trias::policy {
+namespace {
+
+bool is_query(std::string_view action) {
+  return is_one_of(action, {"select", "insert", "update", "delete", "merge", "explain", "declare", "prepare",
+                            "execute", "call"});
+}
+
+bool only_steers_session(const Outline& outline) {
+  switch (outline.effect) {
+    case Effect::none:
+      return is_one_of(outline.action, {"listen", "unlisten", "notify", "lock", "checkpoint", "discard"});
+    case Effect::prepare:
+    case Effect::execute:
+    case Effect::declare:
+      return false;
+    default:
+      return true;
+  }
+}
+
+bool is_watched(const Catalog& catalog, std::string_view name) {
+  return catalog.is_sensitive(name) || catalog.privileged.contains(name) || is_statistics_view(name) ||
+         is_one_of(name, {"create", "execute"});
+}
+
+// Roles, databases and files lie outside any one database.
+bool reaches_beyond_database(const Tokens& tokens) {
+  if (is_one_of(tokens, 0, {"create", "alter", "drop"}))
+    return is_one_of(tokens, 1, {"role", "user", "group", "database"});
+  if (is_one_of(tokens, 0, {"grant", "revoke"})) return !tokens.is(clause_end(tokens, 1, {"on"}), "on");
+  return tokens.is(0, "copy");
+}
+
+// pg_dump would fail on tables that it may not read. It passes over schemas whose names start with pg_.
+void hide_own_schemas(const Tokens& tokens, Plan& plan) {
+  if (!plan.shape.starts_with("SELECT n.tableoid, n.oid, n.nspname,") ||
+      !plan.shape.ends_with("FROM pg_namespace n"))
+    return;
+  constexpr std::size_t name = 9;
+  plan.edits.replace(name, name_end(tokens, name),
+                     "CASE WHEN n.nspname IN ('trias', 'trias_private') THEN 'pg_' || n.nspname ELSE "
+                     "n.nspname END AS nspname");
+}
+
+class Decider {
+ public:
+  Decider(const Tokens& tokens, const Mentions& mentions, const Context& context, Plan& plan)
+      : tokens_(tokens), mentions_(mentions), context_(context), plan_(plan) {}
+
+  void decide() {
+    if (tokens_.size() == 0) return;
+    const bool steers = only_steers_session(plan_);
+    const bool queries = !steers && is_query(plan_.action);
+    plan_.reusable = steers || queries;
+    if (!steers) check_closed_functions(mentions_, !queries && plan_.action != "copy");
+    if (context_.is_pg_dump) hide_own_schemas(tokens_, plan_);
+    const bool oversees =
+        context_.subject.role() == AdminRole::security || context_.subject.role() == AdminRole::audit;
+    if (!oversees && !reaches_beyond_database(tokens_) && (steers || !needs_parsing(queries))) return;
+
+    const ParseTree tree(tokens_);
+    const std::vector<Node> statements = tree.statements();
+    if (statements.size() > 1)
+      throw Refusal("42601", "cannot insert multiple commands into a prepared statement");
+    if (statements.empty()) return;
+    if (oversees) check_overseer(statements[0], mentions_, context_);
+    decide_parsed(statements[0], steers, queries);
+  }
+
+ private:
+  bool needs_parsing(bool queries) const {
+    if (context_.catalog == nullptr) return false;
+    const Catalog& catalog = *context_.catalog;
+    check_untainted();
+    if (!queries) return true;
+    check_revealing_functions(mentions_);
+    const bool may_create = plan_.action != "insert" && mentions_.names.contains("into");
+    return may_create || std::ranges::any_of(mentions_.names, [&](const std::string& name) {
+             return is_watched(catalog, name);
+           });
+  }
+
+  // Such code was made around Trias, directly on the engine.
+  void check_untainted() const {
+    const std::string* relation = first_common(mentions_.relations, context_.catalog->tainted);
+    if (relation == nullptr || tokens_.is(0, "drop") || tokens_.is(0, "alter")) return;
+    throw denied(fmt::format("using {} would run stored code that is not approved", display_name(*relation)),
+                 "`trias policy plan` lists that code. Have it approved, or drop it.");
+  }
+
+  void decide_parsed(Node statement, bool steers, bool queries) {
+    if (statement.is("CopyStmt")) {
+      if (statement["filename"]) {
+        throw denied("COPY to or from a server's file or program is closed to clients",
+                     "Use STDIN or STDOUT, as psql's \\copy does.");
+      }
+      if (statement["is_from"].flag()) plan_.route = Route::copy_in;
+    }
+    if (is_role_statement(statement)) {
+      plan_.route = Route::roles;
+      plan_.roles = read_role_statement(statement, tokens_, context_.subject.account());
+      return require_approval(tokens_, context_, role_concern(*plan_.roles, context_), plan_);
+    }
+    if (is_database_statement(statement))
+      return decide_database_statement(statement, tokens_, context_, plan_);
+    if (context_.catalog == nullptr || steers) return;
+
+    const Viewer viewer{*context_.catalog, context_.subject, context_.schemas};
+    if (queries || is_one_of(statement.type(), {"CopyStmt", "CreateTableAsStmt"})) {
+      decide_query(statement, tokens_, viewer, context_, plan_);
+    } else {
+      decide_ddl(statement, tokens_, viewer, context_, plan_);
+    }
+    if (plan_.approved || only_names_routines(statement)) return;
+    check_revealing_functions(mentions_);
+    if (check_callers(mentions_, viewer)) plan_.sensitive = true;
+  }
+
+  const Tokens& tokens_;
+  const Mentions& mentions_;
+  const Context& context_;
+  Plan& plan_;
+};
+
+}  // namespace
+
+Plan decide(const Tokens& tokens, const Context& context) {
+  const Mentions mentions(tokens);
+  Plan plan{outline_of(tokens, mentions)};
+  try {
+    Decider(tokens, mentions, context, plan).decide();
+  } catch (const Refusal& refusal) {
+    plan.refusal = refusal;
+    plan.reusable = false;
+  }
+  if (!plan.digest.empty()) plan.reusable = false;
+  if (is_query(plan.action)) {
+    std::erase_if(plan.names, [&](const std::string& name) {
+      return !mentions.relations.contains(name) && !mentions.may_call(name);
+    });
+  }
+  for (const std::string& name : plan.relations) plan.objects.append(name).push_back('\0');
+  return plan;
+}
+
+Refusal approval_refusal(std::string_view concern, std::string_view digest) {
+  return denied(fmt::format("this statement {}, so it needs the security administrator's approval: {}",
+                            concern, digest),
+                "The policy lists that digest under `approved`. `trias policy plan --sql FILE` finds all "
+                "that a script needs.");
+}
+
+void require_approval(const Tokens& tokens, const Context& context, std::string concern, Plan& plan) {
+  if (concern.empty() && plan.route != Route::checked) return;
+  plan.digest = statement_digest(tokens);
+  plan.approved = context.policy.approved.contains(plan.digest);
+  plan.concern = std::move(concern);
+  if (!plan.approved && !plan.concern.empty()) throw approval_refusal(plan.concern, plan.digest);
+}
+
+}  // namespace trias::policy

@@ -1,0 +1,29 @@
+// The decision on a statement: a pure function of its text, its subject, the policy and the catalog.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "policy/decide/plan.hpp"
+
+namespace trias::policy {
+
+struct Context {
+  const Policy& policy;
+  const Subject& subject;
+  const Builtins& builtins;
+  const NameSet& protected_databases;
+  const Catalog* catalog;  // null in a database that has no protected tables
+  const Schemas& schemas;
+  bool is_pg_dump = false;
+};
+
+// The tokens are those of one statement, with plain names. A refusal comes back inside the plan.
+Plan decide(const Tokens& tokens, const Context& context);
+
+// `concern` follows the words "this statement".
+Refusal approval_refusal(std::string_view concern, std::string_view digest);
+// Throws that refusal if there is a concern and the policy doesn't list the statement.
+void require_approval(const Tokens& tokens, const Context& context, std::string concern, Plan& plan);
+
+}  // namespace trias::policy

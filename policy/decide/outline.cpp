@@ -1,0 +1,106 @@
+#include "policy/decide/outline.hpp"
+
+#include <fmt/core.h>
+
+#include "policy/catalog/stored_code.hpp"
+#include "policy/sql/syntax.hpp"
+
+namespace trias::policy {
+namespace {
+
+std::size_t size_without_semicolons(const Tokens& tokens) {
+  std::size_t size = tokens.size();
+  while (tokens.is(size - 1, ";")) --size;
+  return size;
+}
+
+std::string action_of(const Tokens& tokens) {
+  if (is_one_of(tokens, 0, {"(", "values", "table"})) return "select";
+  if (tokens.is(0, "with")) {
+    const std::size_t verb = clause_end(tokens, 1, {"select", "insert", "update", "delete", "merge"});
+    return std::string(tokens.has_kind(verb, TokenKind::word) ? tokens.spelling(verb) : "select");
+  }
+  if (!tokens.has_kind(0, TokenKind::word)) return "unknown";
+  if (!is_one_of(tokens, 0, {"create", "alter", "drop"})) return std::string(tokens.spelling(0));
+  std::size_t kind = 1;
+  while (is_one_of(tokens, kind,
+                   {"or", "replace", "temp", "temporary", "global", "local", "unlogged", "unique",
+                    "recursive", "constraint"})) {
+    ++kind;
+  }
+  const bool two_words = is_one_of(tokens, kind, {"materialized", "foreign", "default", "event"});
+  return fmt::format("{} {}{}{}", tokens.spelling(0), tokens.spelling(kind), two_words ? " " : "",
+                     two_words ? tokens.spelling(kind + 1) : "");
+}
+
+// A password that is mistyped, without its quotes or with the wrong ones, is no constant to the lexer.
+std::string shape_of(const Tokens& tokens) {
+  const std::size_t size = size_without_semicolons(tokens);
+  const bool names_role =
+      is_one_of(tokens, 0, {"create", "alter"}) && is_one_of(tokens, 1, {"role", "user", "group"});
+  std::size_t end = names_role ? 0 : size;
+  while (end < size && !is_one_of(tokens, end - 1, {"password", "identified"})) ++end;
+  std::string shape;
+  tokens.append_shape(shape, 0, end);
+  return end < size ? shape + " ?" : shape;
+}
+
+void note_effect(const Tokens& tokens, Outline& outline) {
+  const std::size_t last = size_without_semicolons(tokens) - 1;
+  const auto names = [&](Effect effect, std::size_t token) {
+    outline.effect = effect;
+    if (!tokens.is(token, "all")) outline.handle = tokens.spelling(token);
+  };
+  const std::string_view verb = outline.action;
+  if (is_one_of(verb, {"begin", "start", "savepoint", "release"})) outline.effect = Effect::begins;
+  if (is_one_of(verb, {"commit", "end", "rollback", "abort"})) outline.effect = Effect::ends;
+  if (is_one_of(verb, {"set", "reset", "show"})) outline.effect = Effect::setting;
+  if (verb == "discard" && tokens.is(1, "all")) outline.effect = Effect::discard;
+  if (verb == "prepare")
+    names(tokens.has_kind(2, TokenKind::string) ? Effect::two_phase : Effect::prepare, 1);
+  if (verb == "execute") names(Effect::execute, 1);
+  if (verb == "deallocate") names(Effect::deallocate, last);
+  if (verb == "declare") names(Effect::declare, 1);
+  if (verb == "fetch" || verb == "move") names(Effect::fetch, last);
+  if (verb == "close") names(Effect::close, last);
+}
+
+}  // namespace
+
+Outline outline_of(const Tokens& tokens, const Mentions& mentions) {
+  Outline outline{.action = action_of(tokens), .shape = shape_of(tokens), .names = mentions.names};
+  note_effect(tokens, outline);
+  if (outline.effect != Effect::fetch && !outline.shape.ends_with("password ?"))
+    outline.relations = mentions.relations;
+  const bool sets = tokens.is(0, "set") || tokens.is(0, "reset");
+  outline.may_set_end_user =
+      outline.effect == Effect::discard || is_one_of(outline.action, {"do", "call"}) ||
+      mentions.may_call("set_config") ||
+      (sets && (tokens.is(1, "all") || tokens.has_kind(1, TokenKind::quoted_name) ||
+                tokens.has_kind(2, TokenKind::quoted_name) || tokens.is(2, ".") || tokens.is(3, ".")));
+  outline.imports_snapshot =
+      sets && (mentions.names.contains("snapshot") || mentions.names.contains("TRANSACTION SNAPSHOT"));
+  outline.outlives_transaction = outline.effect == Effect::declare && mentions.names.contains("hold");
+  return outline;
+}
+
+std::string statement_digest(const Tokens& tokens) {
+  std::string text = tokens.standard_strings() || tokens.text().find('\\') == std::string_view::npos
+                         ? "statement"
+                         : "escaped";
+  for (std::size_t index = 0, size = size_without_semicolons(tokens); index < size; ++index) {
+    text.push_back('\0');
+    text += tokens.has_kind(index, TokenKind::word) ? tokens.spelling(index) : tokens.source(index);
+  }
+  return digest_of(text);
+}
+
+void append_reuse_key(std::string& key, const Tokens& tokens) {
+  for (std::size_t index = 0; index < tokens.size(); ++index) {
+    key += tokens.spelling(index);
+    key.push_back('\0');
+    key.push_back(static_cast<char>(tokens[index].kind));
+  }
+}
+
+}  // namespace trias::policy

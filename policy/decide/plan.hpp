@@ -1,0 +1,73 @@
+// What is to be done with one statement.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "policy/decide/roles.hpp"
+#include "policy/rewrite/copy.hpp"
+#include "policy/rewrite/rewrite.hpp"
+
+namespace trias::policy {
+
+enum class Route : std::uint8_t {
+  forward,
+  copy_in,
+  elevated,  // an approved write, which runs on all rows
+  checked,   // DDL, whose effect on the catalog is judged before it can commit
+  roles,     // carried out by Trias
+};
+
+// What a statement does to its session.
+enum class Effect : std::uint8_t {
+  none,
+  begins,     // BEGIN and SAVEPOINT
+  ends,       // a transaction, or part of one
+  two_phase,  // PREPARE TRANSACTION
+  setting,    // SET, RESET and SHOW
+  discard,    // DISCARD ALL
+  // These name a prepared statement or a cursor in Plan::handle; an empty name is ALL.
+  prepare,
+  execute,
+  deallocate,
+  declare,
+  fetch,
+  close,
+};
+
+// What the tokens alone say.
+struct Outline {
+  std::string action;  // "select", "create table"
+  std::string shape;   // the text without its values
+  NameSet relations;   // for the audit log
+  NameSet names;       // all that could be a relation's or a routine's
+  Effect effect = Effect::none;
+  std::string handle;
+  bool may_set_end_user = false;
+  bool imports_snapshot = false;
+  bool outlives_transaction = false;  // a cursor WITH HOLD
+};
+
+struct Plan : Outline {
+  std::string objects;  // `relations`, each followed by a NUL
+  std::optional<Refusal> refusal;
+  Route route = Route::forward;
+  Edits edits;
+  HiddenColumns hidden;
+
+  bool sensitive = false;  // touches protected data
+  bool quiet = false;      // its notices would count hidden rows
+  bool reusable = false;   // for any statement that differs only in its values
+
+  std::string digest;   // of a statement that may need approval
+  std::string concern;  // why it does
+  bool approved = false;
+
+  std::optional<Staging> staging;
+  std::string preparation;  // a script to run before it, as the control role
+  std::string database;     // one that it needs nobody to be connected to
+  std::optional<RoleStatement> roles;
+};
+
+}  // namespace trias::policy

@@ -1,0 +1,43 @@
+#include "policy/install/notes.hpp"
+
+#include <fmt/format.h>
+
+#include "policy/sql/quote.hpp"
+
+namespace trias::policy {
+namespace {
+
+std::string what_it_reveals(const PrivilegedRoutine& routine) {
+  if (routine.opaque) return "any table";
+  NameSet tables;
+  for (const TableRule* rule : routine.reads) {
+    if (!rule->columns.empty()) tables.insert(rule_key(*rule));
+  }
+  return fmt::format("{}", fmt::join(tables, ", "));
+}
+
+}  // namespace
+
+std::vector<std::string> notes_on(const Catalog& catalog) {
+  std::vector<std::string> notes;
+  for (const auto& [name, routine] : catalog.privileged) {
+    const std::string tables = what_it_reveals(routine);
+    if (routine.rule == nullptr || tables.empty()) continue;
+    const std::string callers =
+        routine.rule->everyone ? "everyone" : fmt::format("{}", fmt::join(routine.rule->callers, ", "));
+    notes.push_back(
+        fmt::format("routine {} can show {} the columns of {} unmasked", routine.signature, callers, tables));
+  }
+  for (const auto& [name, table] : catalog.relations) {
+    for (const Index& index : table.indexes) {
+      if (!table.labelled || index.leakproof) continue;
+      notes.push_back(
+          fmt::format("index {} can't speed up searches of {}: under row labels only leakproof operators on "
+                      "plain columns can",
+                      display_name(index.name), table.display()));
+    }
+  }
+  return notes;
+}
+
+}  // namespace trias::policy

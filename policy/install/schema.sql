@@ -1,0 +1,273 @@
+-- What Trias keeps in a database that it protects. Format version 1.
+-- Clients can name only what is in `trias`. Policies and triggers reach `trias_private` by OID.
+CREATE SCHEMA trias;
+CREATE SCHEMA trias_private;
+GRANT USAGE ON SCHEMA trias TO PUBLIC;
+
+CREATE TABLE trias_private.state (
+  format integer NOT NULL,
+  policy_version bigint NOT NULL DEFAULT 0,
+  generation bigint NOT NULL DEFAULT 0,  -- counts changes to the schema
+  fold_from text NOT NULL DEFAULT '',
+  fold_to text NOT NULL DEFAULT ''
+);
+INSERT INTO trias_private.state VALUES (1);
+
+-- Each key is stored as HMAC's two padded blocks. A copy of the database can't use the original's keys.
+CREATE TABLE trias_private.keys (
+  purpose text PRIMARY KEY, database name NOT NULL, inner_pad bytea NOT NULL, outer_pad bytea NOT NULL
+);
+
+-- Levels, catalogs and groups are numbered in one series. -1 is the group that every clearance holds.
+CREATE TABLE trias_private.names (part integer, name text, token integer NOT NULL, PRIMARY KEY (part, name));
+
+CREATE TABLE trias_private.clearances (
+  name text COLLATE "C" PRIMARY KEY,
+  holder oid,  -- the role that claimed the name; another that comes to bear it gets nothing
+  reads integer[] NOT NULL DEFAULT '{}',
+  writes integer[] NOT NULL DEFAULT '{}',
+  write_label text,
+  relabel boolean NOT NULL DEFAULT false,
+  elevated_in xid8  -- the transaction that is running an approved statement
+);
+
+-- The labels seen so far, parsed. Only a cache: a label that is missing is parsed where it is met.
+-- It has no unique key, so that writers of a new label never wait for each other.
+CREATE TABLE trias_private.labels (label text COLLATE "C" NOT NULL, needs integer[], any_of integer[]);
+CREATE INDEX ON trias_private.labels USING hash (label);
+
+-- Ties a policy's names to tables and columns, so that protection follows a rename.
+CREATE TABLE trias_private.bindings (
+  relid oid PRIMARY KEY,
+  rule text NOT NULL,
+  columns jsonb NOT NULL,      -- column number: its name in the policy
+  label_sql text NOT NULL,     -- empty if the table has no row labels
+  guard text NOT NULL,         -- trias_private.guard_of, as installed
+  had_row_security boolean NOT NULL,
+  had_force boolean NOT NULL
+);
+
+-- A row here shows that the transaction which changed an account has committed.
+CREATE TABLE trias_private.account_changes (id text PRIMARY KEY);
+
+CREATE FUNCTION trias_private.mac(wanted text, message bytea) RETURNS bytea
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+RETURN (SELECT sha256(outer_pad || sha256(inner_pad || message)) FROM trias_private.keys
+        WHERE purpose = wanted AND database = current_database());
+
+-- How Trias acts inside a client's transaction. The proof is good for this text in this session alone.
+CREATE FUNCTION trias.run(script bytea, query bytea, proof bytea) RETURNS bytea
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET quote_all_identifiers = off
+SET datestyle = 'ISO, MDY' SET intervalstyle = postgres SET extra_float_digits = 3 SET array_nulls = on
+SET transform_null_equals = off SET jit = off SET timezone = 'UTC' SET bytea_output = hex AS $$
+DECLARE answer text;
+BEGIN
+  IF sha256(proof) = sha256(trias_private.mac('run', int4send(pg_backend_pid()) || sha256(script) || query)) THEN
+    IF script <> '' THEN EXECUTE convert_from(script, 'UTF8'); END IF;
+    IF query <> '' THEN EXECUTE convert_from(query, 'UTF8') INTO answer; END IF;
+    RETURN convert_to(coalesce(answer, ''), 'UTF8');
+  END IF;
+  RAISE insufficient_privilege USING MESSAGE = 'trias.run is only for Trias itself';
+END $$;
+
+CREATE FUNCTION trias_private.parse(label text, OUT needs integer[], OUT any_of integer[])
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  parts text[];
+  whole boolean;
+BEGIN
+  SELECT string_to_array(translate(normalize(label COLLATE "C", NFKC), fold_from, fold_to), ':')
+    INTO parts FROM trias_private.state;
+  SELECT array_agg(n.token) FILTER (WHERE p.part < 3), array_agg(n.token) FILTER (WHERE p.part = 3),
+         bool_and(n.token IS NOT NULL) AND count(*) FILTER (WHERE p.part = 1) = 1
+    INTO needs, any_of, whole
+    FROM unnest(parts) WITH ORDINALITY p(list, part)
+    CROSS JOIN unnest(string_to_array(btrim(p.list, E' \t\r\n'), ',')) item
+    LEFT JOIN trias_private.names n ON n.part = p.part AND n.name = btrim(item, E' \t\r\n');
+  IF whole AND cardinality(parts) <= 3 THEN any_of := coalesce(any_of, '{-1}');
+  ELSE needs := NULL; any_of := NULL; END IF;
+END $$;
+
+CREATE FUNCTION trias_private.parsed(wanted text, OUT needs integer[], OUT any_of integer[], OUT known boolean)
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  SELECT l.needs, l.any_of INTO needs, any_of FROM trias_private.labels l
+    WHERE l.label = wanted COLLATE "C" LIMIT 1;
+  known := FOUND;
+  IF NOT known THEN SELECT p.needs, p.any_of INTO needs, any_of FROM trias_private.parse(wanted) p; END IF;
+END $$;
+
+-- The session's account, and the end user who narrows it (the account again, if there is none).
+CREATE TYPE trias_private.standing AS (
+  unrestricted boolean, reads integer[], writes integer[], also_reads integer[], also_writes integer[],
+  write_label text, relabel boolean
+);
+
+-- Called only by functions that have already fixed the search path.
+CREATE FUNCTION trias_private.standing() RETURNS trias_private.standing
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+  me trias_private.clearances;
+  other trias_private.clearances;
+  end_user text := current_setting('trias.end_user', true);
+BEGIN
+  SELECT * INTO me FROM trias_private.clearances WHERE name = session_user::text;
+  IF me.elevated_in = pg_current_xact_id_if_assigned() THEN
+    RETURN ROW(true, NULL, NULL, NULL, NULL, me.write_label, true)::trias_private.standing;
+  ELSIF pg_get_userbyid(me.holder) IS DISTINCT FROM session_user THEN
+    RETURN ROW((SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = session_user),
+               NULL, NULL, NULL, NULL, NULL, false)::trias_private.standing;
+  END IF;
+  IF end_user <> '' THEN
+    SELECT * INTO other FROM trias_private.clearances WHERE name = end_user COLLATE "C";
+  END IF;
+  IF other.name IS NULL THEN other := me; END IF;
+  RETURN ROW(false, me.reads, me.writes, other.reads, other.writes,
+             CASE WHEN me.write_label IS NOT NULL THEN other.write_label END,
+             me.relabel AND other.relabel)::trias_private.standing;
+END $$;
+
+-- 'w': may read and write, 'r': may read, 'n': neither.
+CREATE FUNCTION trias_private.judge(who trias_private.standing, needs integer[], any_of integer[]) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE
+  WHEN (who).unrestricted THEN 'w'
+  WHEN (needs <@ (who).reads AND any_of && (who).reads AND
+        needs <@ (who).also_reads AND any_of && (who).also_reads) IS NOT TRUE THEN 'n'
+  WHEN needs <@ (who).writes AND any_of && (who).writes AND
+       needs <@ (who).also_writes AND any_of && (who).also_writes THEN 'w'
+  ELSE 'r' END;
+
+-- The verdict on every known label. A policy asks once for each statement, then looks each row up.
+CREATE FUNCTION trias_private.verdicts() RETURNS jsonb
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE who trias_private.standing := trias_private.standing();
+BEGIN
+  RETURN (SELECT jsonb_object_agg(label, trias_private.judge(who, needs, any_of)) FROM trias_private.labels);
+END $$;
+
+CREATE FUNCTION trias.verdict(label text) RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER COST 1 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  who trias_private.standing := trias_private.standing();
+  found_label record := trias_private.parsed(label);
+BEGIN
+  RETURN trias_private.judge(who, found_label.needs, found_label.any_of);
+END $$;
+
+CREATE FUNCTION trias.label_or(label text, fallback text) RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN CASE WHEN (trias_private.parsed(label)).needs IS NULL THEN fallback ELSE label END;
+END $$;
+
+-- The error is marked, so that the audit records a refusal.
+CREATE FUNCTION trias.refuse(message text, hint text) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 AS $$
+BEGIN
+  RAISE insufficient_privilege USING MESSAGE = message, HINT = hint, CONSTRAINT = 'trias_policy';
+END $$;
+
+CREATE FUNCTION trias_private.admit(label text) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  who trias_private.standing := trias_private.standing();
+  found_label record := trias_private.parsed(label);
+BEGIN
+  IF NOT who.unrestricted AND who.write_label IS NULL THEN
+    PERFORM trias.refuse('an account with no clearance can''t write labelled rows',
+                         'The security administrator gives clearances, under users in the policy.');
+  ELSIF found_label.needs IS NULL THEN
+    PERFORM trias.refuse('the new row''s label is missing or malformed',
+                         'A label is level:catalogs:groups, with names from the policy.');
+  ELSIF trias_private.judge(who, found_label.needs, found_label.any_of) <> 'w' THEN
+    PERFORM trias.refuse('the new row''s label is above what this account may write',
+                         'Use a label that both the account''s clearance and its write label read.');
+  ELSIF NOT found_label.known THEN
+    INSERT INTO trias_private.labels VALUES (label, found_label.needs, found_label.any_of);
+  END IF;
+  RETURN true;
+END $$;
+
+-- The argument names the label column.
+CREATE FUNCTION trias_private.give_label() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN jsonb_populate_record(NEW, jsonb_build_object(TG_ARGV[0], (trias_private.standing()).write_label));
+END $$;
+
+-- The next three are triggers' WHEN conditions, which run as the client and can see an expression's value.
+CREATE FUNCTION trias_private.may_relabel(before text, after text) RETURNS boolean
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  who trias_private.standing := trias_private.standing();
+  was record := trias_private.parsed(before);
+  becomes record := trias_private.parsed(after);
+BEGIN
+  RETURN who.unrestricted OR who.relabel OR coalesce(
+    was.needs <@ becomes.needs AND was.needs @> becomes.needs AND
+    was.any_of <@ becomes.any_of AND was.any_of @> becomes.any_of, false);
+END $$;
+
+CREATE FUNCTION trias_private.may_write() RETURNS boolean
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE who trias_private.standing := trias_private.standing();
+BEGIN
+  RETURN who.unrestricted OR who.write_label IS NOT NULL;
+END $$;
+
+-- The arguments are the message and the hint.
+CREATE FUNCTION trias_private.stop() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM trias.refuse(TG_ARGV[0], TG_ARGV[1]);
+END $$;
+
+-- Clients may not name this function: they could test guesses with it.
+CREATE FUNCTION trias.trias_pseudonym(value bytea) RETURNS bytea
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN trias_private.mac('pseudonym', value);
+END $$;
+
+-- Changes whenever anything that enforces a table's row labels does.
+CREATE FUNCTION trias_private.guard_of(relation oid) RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT encode(sha256(convert_to(concat_ws('/', relrowsecurity, relforcerowsecurity,
+  (SELECT string_agg(concat_ws(' ', polname, polcmd, polpermissive, polroles, polqual, polwithcheck), ','
+                     ORDER BY polname) FROM pg_policy WHERE polrelid = relation),
+  (SELECT string_agg(concat_ws(' ', tgname, tgenabled, tgfoid, tgtype, tgqual), ',' ORDER BY tgname)
+     FROM pg_trigger WHERE tgrelid = relation AND starts_with(tgname, 'trias '))), 'UTF8')), 'hex')
+  FROM pg_class WHERE oid = relation);
+
+-- A cheap sum over the catalog rows that Trias's view of the database depends on. It takes no locks.
+CREATE FUNCTION trias_private.fingerprint(names name[]) RETURNS text
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+  RETURN (SELECT concat(count(*), '/', sum(hashtextextended(version::text, 0))) FROM (
+    SELECT xmin FROM trias_private.state
+    UNION ALL SELECT xmin FROM pg_class WHERE relname = ANY (names)
+    UNION ALL SELECT xmin FROM pg_class WHERE oid = ANY (ARRAY(SELECT relid FROM trias_private.bindings))
+    UNION ALL SELECT xmin FROM pg_attribute
+      WHERE attrelid = ANY (ARRAY(SELECT relid FROM trias_private.bindings)) AND attnum > 0
+    UNION ALL SELECT xmin FROM pg_index WHERE indrelid = ANY (ARRAY(SELECT relid FROM trias_private.bindings))
+    UNION ALL SELECT xmin FROM pg_inherits
+      WHERE inhparent = ANY (ARRAY(SELECT relid FROM trias_private.bindings))
+    UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
+    UNION ALL SELECT xmin FROM pg_rewrite WHERE oid >= 16384
+    UNION ALL SELECT xmin FROM pg_trigger WHERE NOT tgisinternal
+    UNION ALL SELECT xmin FROM pg_policy) rows(version));
+END $$;
+
+-- Default privileges of the control role must not open any of this.
+DO $$
+DECLARE grantee text;
+BEGIN
+  FOR grantee IN SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+      FROM pg_default_acl, aclexplode(defaclacl) a WHERE a.grantee <> current_user::regrole LOOP
+    EXECUTE 'REVOKE ALL ON SCHEMA trias_private FROM ' || grantee;
+    EXECUTE 'REVOKE CREATE ON SCHEMA trias FROM ' || grantee;
+    EXECUTE 'REVOKE ALL ON ALL TABLES IN SCHEMA trias_private FROM ' || grantee;
+  END LOOP;
+END $$;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA trias, trias_private TO PUBLIC;

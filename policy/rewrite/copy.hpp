@@ -1,0 +1,21 @@
+// COPY to and from a protected table.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "policy/rewrite/rewrite.hpp"
+
+namespace trias::policy {
+
+// The engine refuses COPY FROM under row security, so the rows go to a temporary table and are inserted from
+// it.
+struct Staging {
+  std::string create;
+  std::string insert;
+  std::string drop;
+};
+
+std::optional<Staging> protect_copy(Rewrite& rewrite, Node copy, const Relation& table);
+
+}  // namespace trias::policy

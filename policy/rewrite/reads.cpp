@@ -1,0 +1,131 @@
+// Puts a subquery in the place of a relation that is read.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "policy/rewrite/rewrite.hpp"
+#include "policy/rewrite/statistics.hpp"
+#include "policy/sql/parser.hpp"
+#include "policy/sql/quote.hpp"
+#include "policy/sql/syntax.hpp"
+
+namespace trias::policy {
+namespace {
+
+// The tokens of [ONLY] name [*] or ONLY (name), without the alias.
+Span name_span(const Tokens& tokens, Node range_var) {
+  const std::size_t name = token_of(tokens, range_var);
+  const std::size_t end = name_end(tokens, name);
+  if (range_var["inh"].flag()) return {name, tokens.is(end, "*") ? end + 1 : end};
+  return tokens.is(name - 1, "(") ? Span{name - 2, end + 1} : Span{name - 1, end};
+}
+
+// Encloses the client's own words for the relation, and leaves its alias outside.
+void enclose(Rewrite& rewrite, const Use& use, const std::string& opening, const std::string& closing) {
+  const Tokens& tokens = rewrite.tokens;
+  Span span = name_span(tokens, use.range_var);
+  std::string alias = use.range_var["alias"] ? "" : "AS " + quote_name(alias_of(use.range_var));
+  if (use.sample) {
+    const std::size_t method = token_of(tokens, use.sample);
+    if (alias.empty()) {
+      alias = tokens.text().substr(tokens[span.end].begin, tokens[method - 2].end - tokens[span.end].begin);
+      rewrite.edits.replace(span.end, method - 1, "");
+    }
+    span.end = tokens.closing(name_end(tokens, method)) + 1;
+    if (use.sample["repeatable"]) span.end = tokens.closing(span.end + 1) + 1;
+  }
+  if (tokens.is(span.first - 1, "table")) rewrite.edits.replace(span.first - 1, span.first, "SELECT * FROM");
+  rewrite.edits.insert_before(span.first, "(" + opening);
+  rewrite.edits.insert_after(span.end - 1, fmt::format("{}) {}", closing, alias));
+  rewrite.stand_ins.insert(alias_of(use.range_var));
+}
+
+bool takes_whole_row(const Rewrite& rewrite, const Use& use, const Relation& relation) {
+  const auto is_bare_star = [](Node target) {
+    return target["val"].is("ColumnRef") && target["val"]["fields"].items().at(0).is("A_Star");
+  };
+  return use.in_opaque_join || use.range_var["alias"]["colnames"] ||
+         rewrite.references.may_take_row(alias_of(use.range_var), relation) ||
+         std::ranges::any_of(use.statement["targetList"].items(), is_bare_star) ||
+         std::ranges::any_of(use.statement["returningList"].items(), is_bare_star);
+}
+
+// The column reference that a GROUP BY item stands for, if it does for one.
+Node grouped_column(Rewrite& rewrite, Node select, Node item) {
+  if (!item.is("A_Const")) return item.is("ColumnRef") ? item : Node();
+  rewrite.depends_on_literals = true;
+  const std::vector<Node> targets = select["targetList"].items();
+  const auto position = static_cast<std::size_t>(item["ival"]["ival"].integer());
+  const Node value = position >= 1 && position <= targets.size() ? targets[position - 1]["val"] : Node();
+  return value.is("ColumnRef") ? value : Node();
+}
+
+// A subquery has no primary key, so the columns that the key would have implied are listed after it.
+void complete_grouping(Rewrite& rewrite, const Use& use, const Relation& table, bool whole_row) {
+  const auto key = std::ranges::find_if(table.indexes, &Index::primary);
+  const std::vector<Node> items = use.statement["groupClause"].items();
+  if (key == table.indexes.end() || items.empty() || use.in_opaque_join || use.range_var["alias"]["colnames"])
+    return;
+  const std::string_view alias = alias_of(use.range_var);
+  Node last;
+  for (const std::string& name : key->columns) {
+    const auto item = std::ranges::find_if(items, [&](Node each) {
+      const Node column = grouped_column(rewrite, use.statement, each);
+      return column && Reference(column).may_name(alias, name);
+    });
+    if (item == items.end() || rewrite.viewer.is_restricted(*table.column(name))) return;
+    last = *item;
+  }
+  std::string implied;
+  for (const Column& column : table.columns) {
+    const bool has_equality = column.category != 'G' && !is_one_of(column.type_name, {"json", "xml"});
+    if (has_equality && rewrite.viewer.sight(column) != Sight::omitted &&
+        (whole_row || rewrite.references.may_name(alias, column.name))) {
+      implied += fmt::format(", {}.{}", quote_name(alias), quote_name(column.name));
+    }
+  }
+  rewrite.edits.insert_after(name_end(rewrite.tokens, token_of(rewrite.tokens, last)) - 1, implied);
+}
+
+// The view itself stays, in a test that reads no rows, so that the engine checks the account's grant on it.
+void expand_view(Rewrite& rewrite, const Use& use, const Relation& view) {
+  if (!rewrite.tokens.standard_strings() && view.definition.find('\\') != std::string::npos) {
+    throw unsupported("view " + view.display() + " can't be read with standard_conforming_strings off",
+                      "Turn it on.");
+  }
+  const Tokens tokens(view.definition);
+  const ParseTree tree(tokens);
+  Rewrite inner(rewrite.viewer, tokens, tree.statements().at(0));
+  protect(inner);
+  rewrite.hidden.merge(inner.hidden);
+  enclose(rewrite, use,
+          fmt::format("SELECT * FROM ({}) expanded WHERE NOT EXISTS (SELECT FROM",
+                      inner.edits.apply(tokens).text),
+          "WHERE false)");
+}
+
+}  // namespace
+
+void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation) {
+  if (rewrite.viewer.must_expand(relation)) return expand_view(rewrite, use, relation);
+  const std::string_view alias = alias_of(use.range_var);
+  const bool whole_row = takes_whole_row(rewrite, use, relation);
+  const bool exposed = std::ranges::any_of(relation.columns, [&](const Column& column) {
+    return rewrite.viewer.is_restricted(column) &&
+           (whole_row || rewrite.references.may_name(alias, column.name));
+  });
+  if (!exposed) return;
+  enclose(rewrite, use,
+          fmt::format("SELECT {} FROM", stand_in_columns(rewrite, relation, alias, {}, whole_row)),
+          "WHERE " + row_security_check(relation));
+  complete_grouping(rewrite, use, relation, whole_row);
+}
+
+void filter_statistics(Rewrite& rewrite, const Use& use) {
+  const std::string_view view = use.range_var["relname"].text();
+  if (use.is_target) throw denied(fmt::format("{} can only be read", view), "It describes protected tables.");
+  const auto [opening, closing] = statistics_filter(view, rewrite.viewer.catalog);
+  enclose(rewrite, use, opening, closing);
+}
+
+}  // namespace trias::policy

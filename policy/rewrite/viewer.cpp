@@ -1,0 +1,91 @@
+#include "policy/rewrite/viewer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "policy/rewrite/masks.hpp"
+#include "policy/sql/quote.hpp"
+
+namespace trias::policy {
+
+const Relation* Viewer::resolve(std::string_view schema, std::string_view name) const {
+  const auto first = catalog.relations.find(name);
+  if (first == catalog.relations.end()) return nullptr;
+  if (schema.empty() && !catalog.ambiguous.contains(name)) return &first->second;
+  if (!schema.empty() && schema != "pg_temp") return catalog.find(schema, name);
+  const auto found = schemas.find(schema.empty() ? name : "");
+  return found == schemas.end() ? nullptr : catalog.find(found->second, name);
+}
+
+const Relation* Viewer::resolve(Node range_var) const {
+  return resolve(range_var["schemaname"].text(), range_var["relname"].text());
+}
+
+Sight Viewer::sight(const Column& column) const {
+  return column.rule == nullptr ? Sight::plain : subject.sight_of(*column.rule);
+}
+
+bool Viewer::is_restricted(const Relation& relation) const {
+  return std::ranges::any_of(relation.columns, [&](const Column& column) { return is_restricted(column); });
+}
+
+bool Viewer::is_restricted(const TableRule& rule) const {
+  return std::ranges::any_of(
+      rule.columns, [&](const ColumnRule& column) { return subject.sight_of(column) != Sight::plain; });
+}
+
+bool Viewer::must_expand(const Relation& view) const {
+  return view.bypasses_labels || std::ranges::any_of(view.computes_on, [&](const ColumnRule* rule) {
+           return subject.sight_of(*rule) != Sight::plain;
+         });
+}
+
+std::string Viewer::select_list(const Relation& relation, std::string_view qualifier,
+                                const std::function<bool(const Column&)>& wanted) const {
+  std::vector<std::string> items;
+  for (const Column& column : relation.columns) {
+    const Sight seen = sight(column);
+    if (seen == Sight::omitted || !wanted(column)) continue;
+    const std::string name = quote_name(column.name);
+    const std::string value = seen_value_sql(seen, column, fmt::format("{}{}", qualifier, name));
+    items.push_back(seen == Sight::plain ? value : fmt::format("{} AS {}", value, name));
+  }
+  return fmt::format("{}", fmt::join(items, ", "));
+}
+
+Refusal Viewer::hidden(const Relation& relation, const Column& column) const {
+  return denied(fmt::format("column {} has the label {}, which {} is not cleared to read",
+                            column_display(relation, column),
+                            catalog.policy->labels.text(column.rule->label.value_or(Label{})),
+                            display_name(subject.account())),
+                "Leave the column out, or ask the security administrator for a clearance.");
+}
+
+void Viewer::check_insert(const Relation& relation, const Column& column) const {
+  if (sight(column) == Sight::omitted) throw hidden(relation, column);
+  if (sight(column) == Sight::masked && column.rule->mask->kind == Mask::Kind::hash) {
+    throw denied(fmt::format("column {} is masked with hash, so inserting a value would test a guess",
+                             column_display(relation, column)),
+                 "Leave the column out, or insert as an account that the mask excepts.");
+  }
+}
+
+std::string column_display(const Relation& relation, const Column& column) {
+  return relation.display() + "." + display_name(column.name);
+}
+
+std::string refuse_sql(const Refusal& refusal) {
+  return fmt::format("trias.refuse({}, {})", quote_literal(refusal.what()), quote_literal(refusal.hint));
+}
+
+std::string row_security_check(const Relation& relation) {
+  const Refusal partial =
+      denied("row_security is off, but this read of " + relation.display() + " would be masked",
+             "A masked copy is no backup. To make one anyway, set row_security = on.");
+  return fmt::format(
+      "CASE WHEN pg_catalog.current_setting('row_security')::pg_catalog.bool THEN true ELSE {} END",
+      refuse_sql(partial));
+}
+
+}  // namespace trias::policy
