@@ -14,6 +14,8 @@
 
 namespace trias::proxy {
 
+class Jurisdiction;
+
 struct PolicyFile {
   std::string name;  // for messages
   std::string text;
@@ -52,6 +54,11 @@ class Governor {
   // keeps the policy still; what it throws passes on. Before this returns, the engine's clearances and
   // data administrators are in step, and sessions that logged in before a claim or a change of role have ended.
   void change_accounts(const std::function<void(Store&)>& change);
+
+  Jurisdiction& jurisdiction() { return *jurisdiction_; }
+
+ private:
+  std::unique_ptr<Jurisdiction> jurisdiction_;
 };
 
 }  // namespace trias::proxy

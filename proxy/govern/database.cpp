@@ -1,0 +1,176 @@
+#include "proxy/govern/database.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "proxy/govern/enforcement.hpp"
+
+namespace trias::proxy {
+
+using namespace std::chrono_literals;
+using CatalogPointer = std::shared_ptr<const policy::Catalog>;
+
+Database::Database(const Foundations& foundations, std::string name, std::shared_ptr<const Law> law)
+    : foundations_(foundations), name_(std::move(name)) {
+  Regime first{.law = std::move(law)};
+  if (first.law->protected_databases.contains(name_)) first.failure = "its catalog has not been read yet";
+  regime_ = std::make_shared<const Regime>(std::move(first));
+}
+
+std::shared_ptr<const Regime> Database::regime() const {
+  const std::lock_guard lock(regime_mutex_);
+  return regime_;
+}
+
+void Database::publish(const std::function<void(Regime&)>& change) {
+  const std::lock_guard lock(regime_mutex_);
+  auto next = std::make_shared<Regime>(*regime_);
+  ++next->serial;
+  change(*next);
+  regime_ = std::move(next);
+  serial_.store(regime_->serial, std::memory_order_release);
+}
+
+bool Database::take_turn_to_look(Clock::time_point now) {
+  Clock::time_point due = next_look_.load(std::memory_order_relaxed);
+  return now >= due && next_look_.compare_exchange_strong(due, now + 100ms);
+}
+
+void Database::announce(std::int32_t process, const policy::NameSet& names, CatalogPointer outcome) {
+  publish([&](Regime& regime) {
+    Flux& flux = regime.flux[process];
+    flux.serial = regime.serial;
+    flux.names.insert(names.begin(), names.end());
+    flux.outcome = std::move(outcome);
+  });
+}
+
+policy::Binding Database::binding(const Law& law) const {
+  policy::Binding binding{law.policy, name_, name_ == foundations_.engine.database, foundations_.builtins};
+  for (const std::set<CodeApproval>& approvals : {law.approvals, foundations_.store.statement_approvals()}) {
+    for (const CodeApproval& approval : approvals) {
+      if (approval.database == name_) binding.approvals.insert(approval.digest);
+    }
+  }
+  return binding;
+}
+
+void Database::refresh() {
+  const std::lock_guard lock(work_);
+  update(true);
+}
+
+void Database::look() {
+  const std::unique_lock lock(work_, std::try_to_lock);
+  if (lock) update(false);
+}
+
+void Database::await_adoption() { const std::lock_guard lock(adopting_); }
+
+void Database::end_change(std::int32_t process) {
+  refresh();
+  publish([&](Regime& regime) { regime.flux.erase(process); });
+}
+
+void Database::update_claims() {
+  const std::lock_guard lock(work_);
+  reconciled_ = false;
+  update(true);
+}
+
+void Database::disconnect() {
+  const std::lock_guard lock(work_);
+  connection_.reset();
+}
+
+void Database::prepare_for_sessions() {
+  if (regime()->catalog) return;
+  ControlConnection connection(foundations_.engine, name_);
+  Enforcement(connection, foundations_.secrets).commit();
+}
+
+void Database::adopt(std::shared_ptr<const Law> law, const std::function<CatalogPointer()>& commit) {
+  const std::lock_guard lock(work_);
+  const std::lock_guard adopting(adopting_);
+  CatalogPointer catalog;
+  std::string failure;
+  try {
+    catalog = commit();
+  } catch (const EngineError& error) {
+    failure = error.what();
+  }
+  if (!law->protected_databases.contains(name_)) {
+    connection_.reset();
+    catalog = nullptr;
+    failure.clear();
+  } else if (!catalog) {
+    reconciled_ = false;
+    if (failure.empty()) failure = "its catalog has not been read yet";
+  }
+  publish([&](Regime& regime) {
+    regime.law = std::move(law);
+    regime.catalog = std::move(catalog);
+    regime.failure = std::move(failure);
+  });
+}
+
+void Database::update(bool patient) {
+  const std::shared_ptr<const Regime> before = regime();
+  if (!before->law->protected_databases.contains(name_)) return;
+  CatalogPointer catalog = before->catalog;
+  std::string failure;
+  try {
+    // Over a new connection it may be another database of the same name.
+    if (!connection_ || !connection_->healthy()) {
+      reconciled_ = false;
+      connection_.emplace(foundations_.engine, name_);
+    }
+    catalog = reconciled_ ? read_catalog(*before, patient) : reconcile(*before->law);
+    reconciled_ = true;
+  } catch (const EngineError& error) {
+    if (!patient && reconciled_ && error.sqlstate == "55P03") return;
+    connection_.reset();
+    failure = error.what();
+    if (failure != before->failure)
+      spdlog::warn("the policy can't be confirmed in a database: SQLSTATE {}", error.sqlstate);
+  }
+  if (catalog == before->catalog && failure == before->failure) return;
+  publish([&](Regime& regime) {
+    regime.catalog = std::move(catalog);
+    regime.failure = std::move(failure);
+  });
+}
+
+// After a start, a crash in the middle of `policy apply`, or the creation of a database that the policy
+// awaited.
+CatalogPointer Database::reconcile(const Law& law) {
+  Enforcement enforcement(*connection_, foundations_.secrets);
+  const std::shared_ptr<const Regime> known = regime();
+  if (enforcement.installed_version() != law.version) {
+    enforcement.lock_schema();
+    const CatalogPointer found = enforcement.describe(binding(law));
+    if (!found->problems.empty()) throw EngineError("42P17", found->problems.front().message);
+    enforcement.check_data(*found);
+    enforcement.install(*found, law.version, policy::Install::repair, false);
+  }
+  enforcement.set_claims(foundations_.store);
+  enforcement.commit();
+  return read_catalog(*known, true);
+}
+
+CatalogPointer Database::read_catalog(const Regime& regime, bool patient) {
+  const auto rules = policy::rules_for(*regime.law->policy, name_, name_ == foundations_.engine.database);
+  const std::string fingerprint = connection_->run(policy::fingerprint_query(rules)).at(0).at(0);
+  const auto fits = [&](const CatalogPointer& catalog) {
+    return catalog && catalog->fingerprint == fingerprint && catalog->policy == regime.law->policy;
+  };
+  if (fits(regime.catalog)) return regime.catalog;
+  for (const auto& [process, flux] : regime.flux) {
+    if (fits(flux.outcome)) return flux.outcome;
+  }
+  const std::string settings =
+      fmt::format("SET LOCAL jit = off; SET LOCAL lock_timeout = '{}';", patient ? "10s" : "50ms");
+  return policy::bind_catalog(binding(*regime.law),
+                              connection_->run(settings + policy::describe_query(rules)).at(0).at(0));
+}
+
+}  // namespace trias::proxy

@@ -1,0 +1,54 @@
+// All that the governor and the sessions share.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <shared_mutex>
+
+#include "audit/log.hpp"
+#include "proxy/govern/database.hpp"
+#include "proxy/govern/maintenance.hpp"
+#include "proxy/govern/roster.hpp"
+#include "proxy/govern/workers.hpp"
+
+namespace trias::proxy {
+
+std::shared_ptr<Law> make_law(std::string_view text, std::string_view file,
+                              const std::string& default_database);
+
+// Safe to use from any thread.
+class Jurisdiction : public Foundations {
+ public:
+  Jurisdiction(EngineAddress address, Store& accounts, const Secrets& keys, audit::Log& audit_log);
+
+  std::shared_ptr<const Law> law() const;
+  std::shared_ptr<Database> database(const std::string& name);
+
+  // The rest block.
+  // Puts every database that doesn't have it yet under this law.
+  void enact(const std::shared_ptr<const Law>& law);
+  // Adds the session to the roster, unless its account has changed since the password was checked.
+  bool admit(const Account& account, Roster::Entry entry);
+  // See Governor::change_accounts.
+  void change_accounts(const std::function<void(Store&)>& change);
+  // Closes the control role's own connections to it, which would stop it from being dropped or copied.
+  void let_go_of(const std::string& database);
+
+  audit::Log& log;
+  Maintenance maintenance;
+  Roster roster;
+  std::mutex changing;  // held by a change of policy or of accounts
+
+ private:
+  void share_ownership(const Account& account, bool shares);
+
+  std::shared_mutex admitting_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Law> law_;
+  std::map<std::string, std::shared_ptr<Database>> databases_;
+
+ public:
+  Workers workers;  // last, so that they stop before what they use is gone
+};
+
+}  // namespace trias::proxy

@@ -1,0 +1,40 @@
+// What sessions decide under. Every value here is replaced whole, never changed.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "policy/catalog/catalog.hpp"
+#include "proxy/control/store.hpp"
+
+namespace trias::proxy {
+
+// One version of the policy.
+struct Law {
+  std::int64_t version = 0;
+  std::shared_ptr<const policy::Policy> policy;
+  policy::NameSet protected_databases;
+  std::set<CodeApproval> approvals;
+};
+
+// DDL that has run but may not have committed. Until it has, only its own session knows what these names
+// mean.
+struct Flux {
+  std::uint64_t serial = 0;
+  policy::NameSet names;
+  std::shared_ptr<const policy::Catalog> outcome;
+};
+
+// The law as it bears on one database.
+struct Regime {
+  std::uint64_t serial = 0;
+  std::shared_ptr<const Law> law;
+  std::shared_ptr<const policy::Catalog> catalog;  // null if the law protects nothing here
+  std::map<std::int32_t, Flux> flux;               // by the engine's process id
+  std::string failure;                             // why the law can't be confirmed to hold, if it can't
+};
+
+}  // namespace trias::proxy

@@ -1,0 +1,115 @@
+#include "proxy/session/conversation.hpp"
+
+#include <fmt/core.h>
+
+namespace trias::proxy {
+
+using wire::Message;
+using wire::Task;
+using Reply = Request::Reply;
+
+namespace {
+
+constexpr std::size_t flush_threshold = 64 << 10;
+
+}  // namespace
+
+Conversation::Conversation(wire::Channel& client, const Seat& seat, bool may_have_end_user)
+    : client_(client),
+      seat_(seat),
+      relay_(seat.relay),
+      schema_(seat),
+      planner_(seat, schema_, may_have_end_user),
+      runner_(seat, planner_, schema_) {}
+
+Task<> Conversation::hold() {
+  for (;;) {
+    const std::optional<Message> message = client_.take_message(max_message);
+    if (!message || relay_.out().size() > flush_threshold) {
+      if (!relay_.out().empty()) co_await relay_.flush();
+    }
+    if (!message) {
+      co_await client_.receive();
+      ++reads_;
+    } else if (message->type() == 'X') {
+      co_return;
+    } else if (message->type() == 'S') {
+      if (runner_.has_epilogue()) {
+        co_await end_batch();
+      } else {
+        relay_.sync(Reply::forward);
+      }
+    } else if (!relay_.is_skipping()) {
+      try {
+        co_await on_message(*message);
+      } catch (const Aborted&) {  // the client has the error already
+      } catch (const policy::Refusal& refusal) {
+        relay_.refuse(made_up("unknown", refusal));
+      }
+    }
+  }
+}
+
+// No coroutine itself, since every message passes through here.
+Task<> Conversation::on_message(Message message) {
+  switch (message.type()) {
+    case 'Q':
+      return on_query(message);
+    case 'P':
+      return on_parse(message);
+    case 'B':
+      return on_bind(message);
+    case 'D':
+      return on_describe(message);
+    case 'E':
+      return on_execute(message);
+    case 'F':
+      return on_function_call(message);
+    case 'C':
+      on_close(message);
+      break;
+    case 'H':
+      wire::Writer(relay_.out(), 'H');
+      break;
+    case 'd':  // the rest of a COPY that has failed
+    case 'c':
+    case 'f':
+      break;
+    default:
+      throw wire::ProtocolError(
+          fmt::format("invalid frontend message type {}", static_cast<unsigned char>(message.type())));
+  }
+  return []() -> Task<> { co_return; }();
+}
+
+Task<> Conversation::end_batch() {
+  if (runner_.has_epilogue()) {
+    relay_.sync(Reply::internal);
+    co_await relay_.settle();
+    if (relay_.status() == 'I') co_await runner_.epilogue();
+    if (relay_.status() == 'E') schema_.doubt();
+  }
+  relay_.sync(Reply::forward);
+}
+
+Task<> Conversation::wind_up() {
+  // The engine would go on with what it has been sent, out of sight.
+  if (!relay_.is_idle() || runner_.has_epilogue()) {
+    co_await seat_.jurisdiction.workers.run(
+        [&] { seat_.jurisdiction.maintenance.terminate({seat_.process}); });
+  }
+  co_await runner_.epilogue();
+}
+
+ExecutionPointer Conversation::execution_of(StatementPointer statement) const {
+  return std::make_shared<Execution>(seat_.witness, std::move(statement));
+}
+
+// For what has no SQL text that could be read.
+ExecutionPointer Conversation::made_up(std::string action, std::optional<policy::Refusal> refusal) const {
+  policy::Plan plan{{.action = std::move(action), .shape = "?"}};
+  plan.refusal = std::move(refusal);
+  return execution_of(std::make_shared<Statement>(Statement{{}, planner_.made_up(std::move(plan))}));
+}
+
+}  // namespace trias::proxy

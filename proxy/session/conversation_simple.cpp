@@ -1,0 +1,209 @@
+// Simple queries, and fast-path calls. A query that needs more than forwarding is run in the extended
+// protocol, which lets Trias act between and around its statements inside the same implicit transaction.
+#include <algorithm>
+
+#include "policy/sql/parser.hpp"
+#include "policy/sql/syntax.hpp"
+#include "proxy/session/conversation.hpp"
+
+namespace trias::proxy {
+
+using policy::Effect;
+using policy::Route;
+using wire::Message;
+using wire::Task;
+using wire::Writer;
+using Kind = Request::Kind;
+using Reply = Request::Reply;
+
+namespace {
+
+bool may_hold_several(std::string_view text) { return text.find(';') < text.find_last_not_of("; \t\r\n"); }
+
+// At every semicolon, so a routine's body may be cut up too.
+std::vector<std::string_view> split(const policy::Tokens& tokens) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t first = 0, end = 0; first < tokens.size(); first = end + 1) {
+    for (end = first; end < tokens.size() && !tokens.is(end, ";");) ++end;
+    if (end > first)
+      pieces.push_back(tokens.text().substr(tokens[first].begin, tokens[end - 1].end - tokens[first].begin));
+  }
+  return pieces;
+}
+
+// Whether it stays as it is, and has no bearing on how later statements are decided.
+bool is_independent(const Statement& statement) {
+  const policy::Plan& plan = statement.plan();
+  return !plan.refusal && plan.route == Route::forward && !plan.sensitive && plan.edits.empty() &&
+         !plan.may_set_end_user && plan.effect != Effect::prepare && statement.decision.schemas.empty();
+}
+
+// PostgreSQL treats a query of several statements as a transaction block; a batch is none.
+bool needs_own_block(const std::vector<std::string_view>& sources, bool standard_strings) {
+  bool needs = false;
+  for (const std::string_view source : sources) {
+    const policy::Tokens tokens(source, standard_strings);
+    if (policy::is_one_of(tokens, 0,
+                          {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}))
+      return false;
+    needs = needs || policy::is_one_of(tokens, 0, {"lock", "declare"}) ||
+            (tokens.is(0, "set") && policy::is_one_of(tokens, 1, {"local", "transaction", "constraints"}));
+  }
+  return needs && sources.size() > 1;
+}
+
+}  // namespace
+
+Task<> Conversation::on_query(Message message) {
+  const std::string_view written = wire::Cursor(message.body()).string();
+  const auto statement = std::make_shared<Statement>();
+  try {
+    if (Planner::is_plain(written)) {
+      statement->text = written;
+    } else {
+      statement->text = co_await planner_.decode(written);
+    }
+    if (may_hold_several(statement->text) &&
+        split(policy::Tokens(statement->text, relay_.settings.standard_strings)).size() > 1) {
+      if (co_await send_whole(statement->text, message)) co_return;
+      co_await run_in_steps(statement->text);
+    } else {
+      statement->decision = co_await planner_.decide(statement->text);
+      const policy::Plan& plan = statement->plan();
+      if (plan.route == Route::forward || (plan.route == Route::copy_in && !plan.staging)) {
+        co_return co_await send_one(execution_of(statement));
+      }
+      co_await run_step(statement, true);
+    }
+    if (relay_.is_batch_empty()) co_return;  // ReadyForQuery is on its way
+  } catch (const Aborted&) {
+  } catch (const policy::Refusal& refusal) {
+    const ExecutionPointer execution = made_up("unknown", refusal);
+    execution->statement->text = statement->text;
+    relay_.refuse(execution);
+  }
+  co_await end_batch();
+}
+
+Task<> Conversation::send_one(ExecutionPointer execution) {
+  if (!execution->refusal && runner_.needs_check(execution->plan())) co_await runner_.check(execution);
+  execution->begin();
+  if (execution->refusal) {
+    relay_.refuse(execution);
+    co_return co_await end_batch();
+  }
+  Writer(relay_.out(), 'Q').string(execution->statement->outgoing());
+  runner_.note_sent(execution);
+  const bool copies = execution->plan().route == Route::copy_in;
+  relay_.expect({Kind::query, Reply::forward, std::move(execution)});
+  if (copies || runner_.has_epilogue()) {
+    co_await end_query(copies);
+  } else {
+    relay_.expect({Kind::query_end});
+  }
+}
+
+Task<> Conversation::end_query(bool copies) {
+  // During a COPY the client may be waiting for ReadyForQuery, and a COPY ends no transaction block.
+  const bool holds_back = runner_.has_epilogue() && !copies;
+  relay_.expect({Kind::query_end, holds_back ? Reply::internal : Reply::forward});
+  if (copies) co_await relay_.carry_copy(false);
+  if (holds_back) co_await end_batch();
+}
+
+Task<bool> Conversation::send_whole(std::string_view text, Message message) {
+  const policy::Tokens tokens(text, relay_.settings.standard_strings);
+  if (tokens.irregular()) co_return false;
+  const std::uint64_t serial = seat_.database.serial();
+  std::vector<ExecutionPointer> executions;
+  for (const std::string_view piece : split(tokens)) {
+    const auto statement = std::make_shared<Statement>(Statement{std::string(piece)});
+    statement->decision = co_await planner_.decide(statement->text);
+    if (!is_independent(*statement) || runner_.needs_check(statement->plan())) co_return false;
+    executions.push_back(execution_of(statement));
+  }
+  if (seat_.database.serial() != serial) co_return false;
+  for (const ExecutionPointer& execution : executions) {
+    execution->begin();
+    if (execution->refusal) throw policy::Refusal(*execution->refusal);
+  }
+  relay_.out() += message.bytes;
+  for (ExecutionPointer& execution : executions) {
+    runner_.note_sent(execution);
+    relay_.expect({Kind::query, Reply::forward, std::move(execution)});
+  }
+  co_await end_query(false);
+  co_return true;
+}
+
+Task<> Conversation::run_in_steps(const std::string& text) {
+  const bool standard_strings = relay_.settings.standard_strings;
+  const std::vector<std::string_view> sources =
+      policy::ParseTree(policy::Tokens(text, standard_strings)).sources();
+  bool has_own_block = needs_own_block(sources, standard_strings);
+  if (has_own_block) {
+    co_await relay_.drain();
+    has_own_block = relay_.status() == 'I' && relay_.is_batch_empty();
+  }
+  try {
+    if (has_own_block) co_await relay_.ask("BEGIN", nullptr);
+    std::size_t position = 0;
+    const char* counted = text.data();
+    for (const std::string_view source : sources) {
+      position += policy::character_offset({counted, source.data()}, SIZE_MAX);
+      counted = source.data();
+      const auto statement =
+          std::make_shared<Statement>(Statement{.text = std::string(source), .position = position});
+      if (!Planner::is_plain(source)) co_await planner_.settle_settings();
+      statement->decision = co_await planner_.decide(statement->text);
+      co_await run_step(statement, !has_own_block);
+      if (relay_.is_batch_empty()) co_return;
+      // One at a time, so that nothing is recorded of the statements after an error.
+      co_await relay_.drain();
+    }
+    if (has_own_block) co_await relay_.ask("COMMIT", nullptr);
+    co_return;
+  } catch (const Aborted&) {
+    if (!has_own_block) throw;
+  }
+  relay_.sync(Reply::internal);
+  co_await relay_.ask("ROLLBACK", nullptr);
+}
+
+Task<> Conversation::run_step(StatementPointer statement, bool owes_sync) {
+  const ExecutionPointer execution = execution_of(statement);
+  if (!execution->refusal && runner_.needs_check(execution->plan())) co_await runner_.check(execution);
+  execution->begin();
+  if (execution->refusal) co_return relay_.refuse(execution);
+  statement->parameter_types.assign(2, '\0');
+  Writer(relay_.out(), 'P').string("").string(statement->outgoing()).int16(0);
+  relay_.statements.propose("", statement, relay_.batch());
+  relay_.expect({Kind::parse, Reply::unasked, execution});
+  Writer(relay_.out(), 'B').string("").string("").int16(0).int16(0).int16(0);
+  send_bind("", execution, Reply::unasked);
+  Writer(relay_.out(), 'D').byte('P').string("");
+  relay_.expect({Kind::describe, Reply::unasked, execution});
+  std::string message;
+  Writer(message, 'E').string("").int32(0);
+  co_await execute(execution, message, owes_sync);
+}
+
+Task<> Conversation::on_function_call(Message message) {
+  const auto function = static_cast<std::uint32_t>(wire::Cursor(message.body()).int32());
+  const policy::AdminRole role = seat_.account.role;
+  const ExecutionPointer execution = made_up("call", std::nullopt);
+  if (!policy::is_open_to_fast_path(function) || role == policy::AdminRole::security ||
+      role == policy::AdminRole::audit) {
+    execution->refusal =
+        policy::denied("fast-path calls are open only for large objects", "Call the function from SQL.");
+  }
+  execution->begin();
+  if (execution->refusal) {
+    relay_.refuse(execution);
+    co_return co_await end_batch();
+  }
+  relay_.out() += message.bytes;
+  relay_.expect({Kind::query_end, Reply::forward, execution});
+}
+
+}  // namespace trias::proxy

@@ -1,0 +1,148 @@
+// The traffic with the engine. Each request that is sent is queued with what is to become of its reply, so
+// pipelining stays right when Trias adds messages of its own.
+#pragma once
+
+#include <deque>
+#include <initializer_list>
+
+#include "proxy/govern/database.hpp"
+#include "proxy/govern/roster.hpp"
+#include "proxy/session/ledger.hpp"
+#include "proxy/session/reports.hpp"
+#include "proxy/wire/signal.hpp"
+
+namespace trias::proxy {
+
+inline constexpr std::size_t max_message = std::size_t{1} << 30;
+inline constexpr std::string_view own_name = "trias internal";  // of Trias's statement and portal
+
+// The engine has reported an error, and skips everything up to the next Sync.
+struct Aborted : std::exception {};
+
+struct Request {
+  enum class Kind : std::uint8_t {
+    parse,
+    bind,
+    describe,
+    execute,
+    close_statement,
+    close_portal,
+    query,
+    query_end,
+    sync
+  };
+  enum class Reply : std::uint8_t {
+    forward,
+    unasked,   // the client expects no acknowledgement, but does expect rows
+    held,      // the command's tag is kept back
+    internal,  // only an error reaches the client
+    made_up,   // the acknowledgement is replaced by a CommandComplete, whose tag is `name`
+  };
+  Kind kind;
+  Reply reply = Reply::forward;
+  ExecutionPointer execution;
+  std::string name;
+};
+
+// The names and types in a RowDescription.
+std::string column_signature(std::string_view body);
+
+class Relay {
+ public:
+  using Kind = Request::Kind;
+  using Reply = Request::Reply;
+
+  Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const Database& database);
+
+  // Runs until either connection fails.
+  wire::Task<> carry_replies();
+
+  // Append a message to out(), then say what it was.
+  std::string& out() { return engine_.output(); }
+  void expect(Request request);
+  void sync(Reply reply);
+  wire::Task<> flush();
+  // Waits for every reply. drain() then throws Aborted if the batch has failed.
+  wire::Task<> settle();
+  wire::Task<> drain();
+
+  // Runs Trias's own SQL, with binary parameters, and gives the first value of its result, in binary.
+  wire::Task<std::string> ask(std::string sql, ExecutionPointer on_behalf_of,
+                              std::vector<std::string> parameters = {});
+  // The same, but leaves no transaction open that the client didn't have.
+  wire::Task<std::string> probe(std::string sql, ExecutionPointer on_behalf_of,
+                                std::vector<std::string> parameters = {});
+  // Fails the batch, and the transaction, with the execution's refusal.
+  void refuse(ExecutionPointer execution);
+  void complete(ExecutionPointer execution, std::string tag);
+
+  // After a COPY FROM STDIN has been sent, passes the client's data on. With `owes_sync` the client, who sent
+  // a simple query, is owed ReadyForQuery as soon as the engine fails.
+  wire::Task<> carry_copy(bool owes_sync);
+  void abandon_copy();
+
+  std::uint64_t batch() const { return batches_sent_ + 1; }
+  std::uint64_t finished_batch() const { return batches_finished_; }
+  bool is_idle() const { return queue_.empty(); }
+  bool is_batch_empty() const { return !batch_has_requests_; }
+  bool has_batch_run() const { return batch_has_run_; }
+  bool is_skipping() const { return skipping_; }
+  bool is_between_messages() const { return unstreamed_ == 0; }
+  bool is_closed() const { return closed_; }
+  bool is_running(const Sought& sought) const;
+  char status() const { return status_; }  // as the last ReadyForQuery gave it
+  const std::string& held_tag() const { return held_tag_; }
+  const std::string& described_columns() const { return described_columns_; }
+
+  struct Settings {
+    std::string client_encoding;
+    std::string server_encoding;
+    bool standard_strings = true;
+  };
+  Settings settings;
+  Ledger<Statement> statements;
+  Ledger<Execution> portals;
+
+ private:
+  void take_replies();
+  void on_message(wire::Message message);
+  void on_acknowledgement(wire::Message message);
+  void on_description(wire::Message message);
+  void on_completion(wire::Message message);
+  void on_error(wire::Message message);
+  void on_ready(wire::Message message);
+  void on_parameter(std::string_view name, std::string_view value);
+  void confirm_effect(const ExecutionPointer& execution);
+  void pass(wire::Message message) { client_.output() += message.bytes; }
+  Reply reply() const { return queue_.empty() ? Reply::forward : queue_.front().reply; }
+  Request& front();
+  ReportSource source(const Regime& regime) const;
+  wire::Task<> await_change();
+
+  wire::Channel& client_;
+  wire::Channel& engine_;
+  Witness& witness_;
+  const Database& database_;
+  wire::Signal changed_;
+  std::deque<Request> queue_;
+
+  std::uint64_t batches_sent_ = 0;
+  std::uint64_t batches_finished_ = 0;
+  std::size_t statements_when_swept_ = 0;
+  std::size_t portals_when_swept_ = 0;
+  std::size_t unstreamed_ = 0;  // bytes still to come of a row that is passed on in pieces
+  char status_ = 'I';
+  bool batch_has_requests_ = false;
+  bool batch_has_run_ = false;
+  bool skipping_ = false;
+  bool copying_ = false;
+  bool sync_on_error_ = false;
+  bool flushing_ = false;
+  bool closed_ = false;
+
+  std::string answer_;
+  std::string held_tag_;
+  std::string described_columns_;
+};
+
+}  // namespace trias::proxy

@@ -1,0 +1,234 @@
+// The half of the relay that reads the engine and writes to the client.
+#include <algorithm>
+
+#include "proxy/session/relay.hpp"
+
+namespace trias::proxy {
+
+using policy::Effect;
+using wire::Message;
+
+std::string column_signature(std::string_view body) {
+  std::string signature = "columns";
+  wire::Cursor cursor(body);
+  for (int left = body.empty() ? 0 : cursor.int16(); left > 0; --left) {
+    signature.append(cursor.string()).push_back('\0');
+    cursor.bytes(6);  // the table and column that it came from
+    signature += cursor.bytes(4);
+    cursor.bytes(8);  // its size, modifier and format
+  }
+  return signature;
+}
+
+Relay::Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const Database& database)
+    : client_(client),
+      engine_(*login.channel),
+      witness_(witness),
+      database_(database),
+      changed_(client.executor()) {
+  for (const auto& [name, value] : login.parameters) on_parameter(name, value);
+}
+
+wire::Task<> Relay::carry_replies() {
+  try {
+    for (;;) {
+      take_replies();
+      changed_.wake();
+      if (skipping_ && std::exchange(sync_on_error_, false)) {
+        sync(Reply::forward);
+        flushing_ = true;
+        co_await engine_.flush();
+        flushing_ = false;
+        changed_.wake();
+      }
+      // The engine isn't read until the client has taken this, which is all the back-pressure there is.
+      if (!client_.output().empty()) co_await client_.flush();
+      co_await engine_.receive();
+    }
+  } catch (const std::exception&) {
+    closed_ = true;
+    changed_.wake();
+  }
+}
+
+void Relay::take_replies() {
+  for (;;) {
+    const std::string_view bytes = engine_.received();
+    // Rows go on in runs, undecoded, and a large one before all of it has come.
+    std::size_t run = unstreamed_;
+    const bool streams = reply() != Reply::internal;
+    while (streams && run + wire::header_size <= bytes.size() && (bytes[run] == 'D' || bytes[run] == 'd')) {
+      run += wire::message_size(bytes.substr(run));
+    }
+    const std::size_t present = std::min(run, bytes.size());
+    client_.output() += bytes.substr(0, present);
+    engine_.consume(present);
+    unstreamed_ = run - present;
+    const std::optional<Message> message = unstreamed_ == 0 ? engine_.take_message(SIZE_MAX) : std::nullopt;
+    if (!message) return;
+    on_message(*message);
+  }
+}
+
+Request& Relay::front() {
+  if (queue_.empty()) throw wire::ProtocolError("the engine sent a reply to no request");
+  return queue_.front();
+}
+
+ReportSource Relay::source(const Regime& regime) const {
+  Execution* execution = queue_.empty() ? nullptr : queue_.front().execution.get();
+  const bool is_own_sql = reply() == Reply::internal && queue_.front().kind != Kind::sync &&
+                          queue_.front().kind != Kind::query_end;
+  return {execution, regime.catalog.get(), is_own_sql, settings.client_encoding == "UTF8"};
+}
+
+void Relay::on_message(Message message) {
+  wire::Cursor body(message.body());
+  switch (message.type()) {
+    case '1':
+    case '2':
+    case '3':
+      return on_acknowledgement(message);
+    case 'T':
+    case 'n':
+      return on_description(message);
+    case 'C':
+    case 'I':
+    case 's':
+      return on_completion(message);
+    case 'E':
+      return on_error(message);
+    case 'Z':
+      return on_ready(message);
+    case 'D':
+      if (body.int16() > 0) answer_ = body.bytes(std::max(body.int32(), 0));
+      return;
+    case 't':
+      if (reply() != Reply::internal) pass(message);
+      return;
+    case 'N':
+      if (const auto regime = database_.regime();
+          may_pass_notice(wire::Report::parse(message.body()), source(*regime)))
+        pass(message);
+      return;
+    case 'S': {
+      const std::string_view name = body.string();
+      on_parameter(name, body.string());
+      break;
+    }
+    case 'G':
+      copying_ = true;
+      break;
+    default:
+      break;
+  }
+  pass(message);
+}
+
+void Relay::on_acknowledgement(Message message) {
+  const Request& request = front();
+  if (request.reply == Reply::made_up) {
+    wire::Writer(client_.output(), 'C').string(request.name);
+    request.execution->succeed(request.name);
+  } else if (request.reply != Reply::internal) {
+    if (request.kind == Kind::parse) statements.confirm(request.name, request.execution->statement);
+    if (request.kind == Kind::bind) portals.confirm(request.name, request.execution);
+    if (request.kind == Kind::close_statement) statements.confirm(request.name, nullptr);
+    if (request.kind == Kind::close_portal) portals.confirm(request.name, nullptr);
+    if (request.reply == Reply::forward) pass(message);
+  }
+  queue_.pop_front();
+}
+
+void Relay::on_description(Message message) {
+  const Request& request = front();
+  if (request.reply == Reply::internal) {
+    described_columns_ = column_signature(message.body());
+  } else {
+    const Effect effect = request.execution ? request.execution->plan().effect : Effect::prepare;
+    const bool is_prepared =
+        effect == Effect::execute || (effect == Effect::none && request.kind == Kind::describe);
+    if (is_prepared && request.execution->subject->columns.empty()) {
+      request.execution->subject->columns = column_signature(message.body());
+    }
+    if (request.reply == Reply::forward || message.type() == 'T') pass(message);
+  }
+  if (request.kind == Kind::describe) queue_.pop_front();
+}
+
+void Relay::on_completion(Message message) {
+  const Request& request = front();
+  const std::string_view tag = message.type() == 'C' ? wire::Cursor(message.body()).string() : "";
+  copying_ = false;
+  if (request.reply == Reply::held) {
+    held_tag_ = tag;
+  } else if (request.reply != Reply::internal) {
+    if (request.execution) {
+      request.execution->succeed(tag);
+      confirm_effect(request.execution);
+    }
+    pass(message);
+  }
+  if (request.kind != Kind::query_end) queue_.pop_front();
+}
+
+void Relay::confirm_effect(const ExecutionPointer& execution) {
+  const policy::Plan& plan = execution->plan();
+  const bool all = plan.handle.empty();
+  if (plan.effect == Effect::prepare) statements.confirm(plan.handle, execution->subject);
+  if (plan.effect == Effect::declare) portals.confirm(plan.handle, execution);
+  if (plan.effect == Effect::discard || plan.effect == Effect::deallocate) {
+    all ? statements.confirm_closing_all() : statements.confirm(plan.handle, nullptr);
+  }
+  if (plan.effect == Effect::discard || plan.effect == Effect::close) {
+    all ? portals.confirm_closing_all() : portals.confirm(plan.handle, nullptr);
+  }
+}
+
+void Relay::on_error(Message message) {
+  const auto regime = database_.regime();
+  screen_error(wire::Report::parse(message.body()), source(*regime)).write(client_.output(), 'E');
+  copying_ = false;
+  if (queue_.empty()) return;
+  // After an error in a simple query the engine goes on to its end; after any other, to the next Sync.
+  const Kind failed = queue_.front().kind;
+  const Kind resumes_at = failed == Kind::query || failed == Kind::query_end ? Kind::query_end : Kind::sync;
+  for (; !queue_.empty() && queue_.front().kind != resumes_at; queue_.pop_front()) {
+    const Request& skipped = queue_.front();
+    if (skipped.kind == Kind::query_end) ++batches_finished_;
+    const bool was_to_run =
+        skipped.kind == Kind::bind || skipped.kind == Kind::execute || skipped.kind == Kind::query;
+    if (was_to_run && skipped.execution) skipped.execution->fail("25P02");
+  }
+  skipping_ = queue_.empty();
+}
+
+void Relay::on_ready(Message message) {
+  // A text can hold fewer statements than semicolons.
+  for (; front().kind == Kind::query; queue_.pop_front()) front().execution->succeed({});
+  if (front().execution) front().execution->succeed({});
+  if (front().reply == Reply::forward) pass(message);
+  queue_.pop_front();
+  status_ = wire::Cursor(message.body()).byte();
+  ++batches_finished_;
+  if (status_ == 'I') {
+    portals.sweep(batches_finished_,
+                  [](const Execution& portal) { return !portal.plan().outlives_transaction; });
+  } else if (portals.size() > 2 * portals_when_swept_) {
+    portals.sweep(batches_finished_, [](const Execution&) { return false; });
+    portals_when_swept_ = portals.size();
+  }
+  if (statements.size() > 2 * statements_when_swept_) {
+    statements.sweep(batches_finished_, [](const Statement&) { return false; });
+    statements_when_swept_ = statements.size();
+  }
+}
+
+void Relay::on_parameter(std::string_view name, std::string_view value) {
+  if (name == "client_encoding") settings.client_encoding = value;
+  if (name == "server_encoding") settings.server_encoding = value;
+  if (name == "standard_conforming_strings") settings.standard_strings = value == "on";
+  if (name == "application_name") witness_.application = value;
+}
+
+}  // namespace trias::proxy

@@ -1,0 +1,205 @@
+#include "proxy/session/runner.hpp"
+
+#include <fmt/core.h>
+
+#include "policy/install/install.hpp"
+
+namespace trias::proxy {
+
+using policy::Effect;
+using policy::Refusal;
+using policy::Route;
+using wire::Task;
+using wire::Writer;
+using Kind = Request::Kind;
+using Reply = Request::Reply;
+
+Refusal outlawed_cursor() {
+  return {"40001", "the policy has changed since this cursor was opened", "Open it again."};
+}
+
+Task<std::optional<Refusal>> Runner::renew(std::string name, std::shared_ptr<Statement> statement) {
+  while (!statement->is_outdated && (statement->is_lost || !planner_.is_current(statement->decision))) {
+    if (!Planner::is_plain(statement->text)) co_await planner_.settle_settings();
+    Statement fresh{statement->text};
+    fresh.decision = co_await planner_.decide(fresh.text);
+    if (fresh.plan().refusal) co_return fresh.plan().refusal;
+    // While nothing was protected, a routine could have put another statement under the name.
+    statement->is_lost = statement->is_lost || fresh.outgoing() != statement->outgoing() ||
+                         fresh.decision.policy_version != statement->decision.policy_version;
+    statement->decision = std::move(fresh.decision);
+    if (!statement->is_lost) break;
+    co_await prepare_again(name, statement);
+  }
+  if (statement->is_outdated) co_return Refusal("0A000", "cached plan must not change result type");
+  co_return std::nullopt;
+}
+
+Task<> Runner::prepare_again(const std::string& name, std::shared_ptr<Statement> statement) {
+  const bool was_empty = relay_.is_batch_empty();
+  const auto execution = std::make_shared<Execution>(seat_.witness, statement);
+  Writer(relay_.out(), 'C').byte('S').string(name);
+  relay_.expect({Kind::close_statement, Reply::internal});
+  if (statement->came_by_sql) {
+    co_await relay_.ask(std::string(statement->outgoing()), execution);
+  } else {
+    Writer(relay_.out(), 'P').string(name).string(statement->outgoing()).bytes(statement->parameter_types);
+    relay_.expect({Kind::parse, Reply::internal, execution});
+  }
+  Writer(relay_.out(), 'D').byte('S').string(name);
+  relay_.expect({Kind::describe, Reply::internal, execution});
+  co_await relay_.drain();
+  statement->is_lost = false;
+  statement->is_outdated = !statement->columns.empty() && statement->columns != relay_.described_columns();
+  if (was_empty) relay_.sync(Reply::internal);
+}
+
+bool Runner::needs_check(const policy::Plan& plan) const {
+  return plan.effect == Effect::execute || plan.effect == Effect::fetch || plan.effect == Effect::two_phase ||
+         !plan.database.empty();
+}
+
+Task<> Runner::check(ExecutionPointer execution) {
+  const policy::Plan& plan = execution->plan();
+  if (plan.effect == Effect::execute) {
+    co_await check_execute(execution);
+  } else if (plan.effect == Effect::fetch) {
+    const ExecutionPointer portal = co_await find(relay_.portals, plan.handle);
+    if (portal) execution->subject = portal->subject;
+    if (portal && planner_.is_outlawed(*portal)) execution->refusal = outlawed_cursor();
+  } else if (plan.effect == Effect::two_phase && has_epilogue()) {
+    execution->refusal = policy::unsupported(
+        "a transaction that has changed accounts or a protected database's schema can't be prepared",
+        "Commit it.");
+  } else if (!plan.database.empty()) {
+    co_await seat_.jurisdiction.workers.run([&] { seat_.jurisdiction.let_go_of(plan.database); });
+  }
+}
+
+Task<> Runner::check_execute(ExecutionPointer execution) {
+  const std::string& name = execution->plan().handle;
+  const std::shared_ptr<Statement> prepared = co_await find(relay_.statements, name);
+  if (!prepared) {
+    if (planner_.is_protected())
+      execution->refusal.emplace("26000", fmt::format("prepared statement \"{}\" does not exist", name));
+    co_return;
+  }
+  execution->subject = prepared;
+  execution->refusal = co_await renew(name, prepared);
+  const policy::Plan& plan = prepared->plan();
+  const bool is_query = plan.effect == Effect::none || prepared->came_by_sql;
+  if (!execution->refusal && (plan.route != Route::forward || !is_query || plan.approved || plan.quiet)) {
+    execution->refusal =
+        policy::unsupported("EXECUTE runs only queries and writes", "Send this statement by itself.");
+  }
+}
+
+void Runner::note_sent(const ExecutionPointer& execution) {
+  const policy::Plan& plan = execution->plan();
+  execution->is_sent = true;
+  planner_.note_run(plan);
+  if (execution->subject != execution->statement) planner_.note_run(execution->subject->plan());
+  if (plan.effect == Effect::none) return;
+  const std::uint64_t batch = relay_.batch();
+  const bool all = plan.handle.empty();
+  if (plan.effect == Effect::prepare) {
+    // A copy, since the PREPARE may itself be a prepared statement, which is renewed apart.
+    execution->subject = std::make_shared<Statement>(Statement{
+        .text = execution->statement->text, .decision = execution->statement->decision, .came_by_sql = true});
+    relay_.statements.propose(plan.handle, execution->subject, batch);
+  }
+  if (plan.effect == Effect::declare) relay_.portals.propose(plan.handle, execution, batch);
+  if (plan.effect == Effect::discard || plan.effect == Effect::deallocate) {
+    all ? relay_.statements.propose_closing_all(batch)
+        : relay_.statements.propose(plan.handle, nullptr, batch);
+  }
+  if (plan.effect == Effect::discard || plan.effect == Effect::close) {
+    all ? relay_.portals.propose_closing_all(batch) : relay_.portals.propose(plan.handle, nullptr, batch);
+  }
+}
+
+Task<> Runner::run(ExecutionPointer execution, std::string message, bool owes_sync) {
+  const policy::Plan& plan = execution->plan();
+  note_sent(execution);
+  try {
+    if (plan.route == Route::copy_in) {
+      co_await run_copy(execution, message, owes_sync);
+    } else if (plan.route == Route::roles) {
+      co_await accounts_.run(plan.roles.value(), planner_.subject(), execution);
+      relay_.complete(execution, plan.roles->tag);
+    } else if (plan.route == Route::checked) {
+      co_await run_checked(execution, message);
+    } else {
+      co_await run_elevated(execution, message, {});
+      relay_.complete(execution, relay_.held_tag());
+    }
+    co_return;
+  } catch (const Refusal& refusal) {
+    execution->refusal = refusal;
+  } catch (const EngineError& error) {
+    execution->refusal.emplace(error.sqlstate, error.what());
+  }
+  relay_.refuse(execution);
+}
+
+Task<> Runner::run_held(ExecutionPointer execution, const std::string& message) {
+  relay_.out() += message;
+  relay_.expect({Kind::execute, Reply::held, std::move(execution)});
+  co_await relay_.drain();
+}
+
+// An error in between undoes the elevation, with the rest of the transaction.
+Task<> Runner::run_elevated(ExecutionPointer execution, const std::string& message, std::string preparation) {
+  co_await seat_.run_as_control(preparation.append(policy::elevate_script()), {}, execution);
+  co_await run_held(execution, message);
+  co_await seat_.run_as_control(std::string(policy::end_elevation_script()), {}, execution);
+}
+
+Task<> Runner::run_checked(ExecutionPointer execution, const std::string& message) {
+  co_await schema_.open(execution);
+  // The schema may have changed while this waited for the lock.
+  Statement fresh{execution->statement->text};
+  fresh.decision = co_await planner_.decide(fresh.text);
+  const policy::Plan& plan = fresh.plan();
+  if (plan.refusal) throw Refusal(*plan.refusal);
+  if (fresh.outgoing() != execution->statement->outgoing() || plan.approved != execution->plan().approved) {
+    throw Refusal("40001", "the schema or the policy has changed since this statement was sent",
+                  "Send it again.");
+  }
+  if (plan.approved) {
+    co_await run_elevated(execution, message, plan.preparation);
+  } else {
+    co_await run_held(execution, message);
+  }
+  if (plan.route == Route::checked) {
+    co_await schema_.check(plan, execution);
+  } else {
+    schema_.doubt();
+  }
+  relay_.complete(execution, relay_.held_tag());
+}
+
+Task<> Runner::run_copy(ExecutionPointer execution, const std::string& message, bool owes_sync) {
+  const std::optional<policy::Staging>& staging = execution->plan().staging;
+  if (staging) co_await relay_.ask(staging->create, execution);
+  relay_.out() += message;
+  relay_.expect({Kind::execute, staging ? Reply::held : Reply::forward, execution});
+  co_await relay_.carry_copy(owes_sync);
+  if (!staging || relay_.is_batch_empty()) co_return;
+  co_await relay_.drain();
+  // pg_restore turns row security off, which would refuse the INSERT although it skips nothing.
+  const std::string row_security = co_await relay_.ask("SHOW row_security", execution);
+  const std::string set = "SELECT pg_catalog.set_config('row_security', ";
+  if (row_security == "off") co_await relay_.ask(set + "'on', true)", execution);
+  co_await relay_.ask(staging->insert, execution);
+  if (row_security == "off") co_await relay_.ask(set + "'off', true)", execution);
+  co_await relay_.ask(staging->drop, execution);
+  relay_.complete(execution, relay_.held_tag());
+}
+
+Task<> Runner::epilogue() {
+  if (schema_.is_open()) co_await schema_.close();
+  if (accounts_.is_pending()) co_await accounts_.close();
+}
+
+}  // namespace trias::proxy

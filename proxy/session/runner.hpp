@@ -1,0 +1,55 @@
+// Runs a statement by its route, and keeps prepared statements true to the policy.
+#pragma once
+
+#include "proxy/session/account_work.hpp"
+#include "proxy/session/planner.hpp"
+
+namespace trias::proxy {
+
+class Runner {
+ public:
+  Runner(const Seat& seat, Planner& planner, SchemaWork& schema)
+      : seat_(seat), relay_(seat.relay), planner_(planner), schema_(schema), accounts_(seat) {}
+
+  // Waits, if need be, to learn what the name means.
+  template <typename Value>
+  wire::Task<std::shared_ptr<Value>> find(const Ledger<Value>& ledger, std::string name) {
+    if (ledger.is_in_doubt(name, relay_.batch(), relay_.finished_batch())) co_await relay_.drain();
+    co_return ledger.find(name, relay_.batch());
+  }
+  // Decides on a prepared statement again, and prepares it again if that changes it. Gives its refusal, if
+  // any.
+  wire::Task<std::optional<policy::Refusal>> renew(std::string name, std::shared_ptr<Statement> statement);
+
+  // Whether check() has anything to do.
+  bool needs_check(const policy::Plan& plan) const;
+  // What can be decided only when the statement is about to run. May set the execution's refusal.
+  wire::Task<> check(ExecutionPointer execution);
+  // Notes that it has been sent.
+  void note_sent(const ExecutionPointer& execution);
+
+  // `message` is the Execute message, which must be the caller's own copy. For any route but forward.
+  wire::Task<> run(ExecutionPointer execution, std::string message, bool owes_sync);
+
+  // Whether something must be done when the transaction ends, before the client is told.
+  bool has_epilogue() const { return schema_.is_open() || accounts_.is_pending(); }
+  wire::Task<> epilogue();
+
+ private:
+  wire::Task<> prepare_again(const std::string& name, std::shared_ptr<Statement> statement);
+  wire::Task<> check_execute(ExecutionPointer execution);
+  wire::Task<> run_held(ExecutionPointer execution, const std::string& message);
+  wire::Task<> run_elevated(ExecutionPointer execution, const std::string& message, std::string preparation);
+  wire::Task<> run_checked(ExecutionPointer execution, const std::string& message);
+  wire::Task<> run_copy(ExecutionPointer execution, const std::string& message, bool owes_sync);
+
+  const Seat& seat_;
+  Relay& relay_;
+  Planner& planner_;
+  SchemaWork& schema_;
+  AccountWork accounts_;
+};
+
+policy::Refusal outlawed_cursor();
+
+}  // namespace trias::proxy

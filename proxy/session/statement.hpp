@@ -1,0 +1,91 @@
+// A client's statement, and one run of it.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "audit/log.hpp"
+#include "policy/decide/plan.hpp"
+
+namespace trias::proxy {
+
+// Made afresh whenever the policy, the catalog or the session's standing has changed.
+struct Decision {
+  std::shared_ptr<const policy::Plan> plan;
+  std::uint64_t epoch = 0;
+  std::int64_t policy_version = 0;
+  policy::Schemas schemas;
+  std::optional<policy::EditedText> edited;
+  std::optional<std::string> outgoing;  // in the client's encoding, if that differs
+};
+
+struct Statement {
+  std::string text;  // UTF-8
+  Decision decision;
+  std::size_t position = 0;  // characters before it in the client's message
+
+  // For one that is prepared.
+  std::string parameter_types;  // as Parse gave them
+  std::string columns;          // the names and types that the client was told
+  bool came_by_sql = false;     // its text is a PREPARE
+  bool is_lost = false;         // the engine's copy was closed, and no new one made
+  bool is_outdated = false;     // its columns have changed
+
+  const policy::Plan& plan() const { return *decision.plan; }
+  std::string_view outgoing() const {
+    return decision.outgoing ? *decision.outgoing : decision.edited ? decision.edited->text : text;
+  }
+};
+
+// Who a session's audit records are about.
+struct Witness {
+  audit::Log& log;
+  std::string user;
+  std::string end_user;
+  std::string client;
+  std::string application;
+  std::string database;
+
+  audit::Intent intent(std::string_view action, std::int64_t policy_version) const;
+};
+
+// Leaves one audit record if it is begun or fails, and none otherwise.
+class Execution {
+ public:
+  Execution(const Witness& witness, std::shared_ptr<Statement> statement);
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution();
+
+  // Before the engine may act on it. If the record can't be written, the statement becomes refused.
+  void begin();
+  void succeed(std::string_view command_tag);
+  void fail(std::string_view sqlstate, std::string_view denial = {});
+
+  const policy::Plan& plan() const { return *plan_; }
+  std::int64_t policy_version() const { return policy_version_; }
+
+  const std::shared_ptr<Statement> statement;
+  // For EXECUTE and FETCH, the statement that really runs; otherwise the same.
+  std::shared_ptr<Statement> subject;
+  std::optional<policy::Refusal> refusal;
+  bool is_sent = false;
+  std::uint64_t bound_at = 0;  // counted in reads from the client
+
+ private:
+  void finish(audit::Result result);
+
+  const Witness& witness_;
+  std::shared_ptr<const policy::Plan> plan_;
+  std::int64_t policy_version_;
+  std::uint64_t sequence_ = 0;
+  bool is_begun_ = false;
+  bool is_finished_ = false;
+  std::chrono::steady_clock::time_point start_;
+};
+
+using ExecutionPointer = std::shared_ptr<Execution>;
+
+}  // namespace trias::proxy
