@@ -44,7 +44,7 @@ packaged AS (
 -- Everything stored, other than a routine's body, that can call a function.
 code(kind, class, id, relation, tree, functions, handles) AS (
   SELECT CASE WHEN ev_type <> '1' THEN 'rule' WHEN relkind = 'm' THEN 'materialized view' ELSE 'view' END,
-         'pg_rewrite', w.oid, ev_class, ev_qual || ' ' || ev_action, '{}'::oid[],
+         'pg_rewrite', w.oid, ev_class, concat(ev_qual, ' ', ev_action), '{}'::oid[],
          relkind = 'm' AND EXISTS (SELECT FROM view_reads JOIN reached ON source = reached.oid WHERE reader = c.oid)
     FROM pg_rewrite w JOIN pg_class c ON c.oid = ev_class WHERE w.oid >= 16384
   UNION ALL SELECT 'trigger', 'pg_trigger', oid, tgrelid, concat(tgtype, tgattr, tgargs, tgqual), ARRAY[tgfoid],
