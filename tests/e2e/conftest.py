@@ -5,7 +5,8 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from harness import Postgres, Server
+from harness import EXAMPLES, Postgres, Server
+from harness.scene import Scene
 
 _numbers = itertools.count(1)
 
@@ -50,6 +51,18 @@ def database(server):
     name = f"test_{next(_numbers)}"
     server.sql("data_admin", f"CREATE DATABASE {name}")
     return name
+
+
+@pytest.fixture
+def scene(server, database):
+    yield Scene(server, database)
+    server.close_connections()
+
+
+@pytest.fixture
+def staff(scene):
+    """The staff example, in a database of its own."""
+    return scene.load((EXAMPLES / "staff.sql").read_text(), (EXAMPLES / "staff.yaml").read_text())
 
 
 @pytest.fixture(scope="module")
