@@ -75,8 +75,8 @@ def test_plan_lists_what_a_script_needs(own_server, tmp_path):
 
 def test_plan_survives_deeply_nested_sql(server):
     result = server.plan(script="SELECT 1" + "+1" * 1_000_000, check=False)
-    assert result.returncode == 0 or "nest" in result.stderr
-    assert server.plan(script="SELECT 1").returncode == 0
+    assert result.returncode == 1 and "levels deep" in result.stderr
+    assert "needs no approval" in server.plan(script="SELECT 1" + "+1" * 5_000).stdout
 
 
 def test_listings_keep_names_as_text(server):
