@@ -1,1 +1,1 @@
-trias_library(trias_audit trias_crypto fmt::fmt Boost::json ICU::uc Threads::Threads)
+trias_library(trias_audit trias_crypto fmt::fmt spdlog::spdlog Boost::json ICU::uc Threads::Threads)

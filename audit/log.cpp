@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <condition_variable>
 #include <mutex>
@@ -73,12 +74,16 @@ struct Log::State {
 
   void write_waiting() {
     if (waiting.empty()) return;
-    failing = true;
-    if (!segment.file || segment.file->size() >= segment_bytes) {
-      segment = create_segment(folder, segment.number + 1, first_unwritten);
+    try {
+      if (!segment.file || segment.file->size() >= segment_bytes) {
+        segment = create_segment(folder, segment.number + 1, first_unwritten);
+      }
+      segment.file->append(waiting);
+    } catch (const WriteError& error) {
+      if (!std::exchange(failing, true)) spdlog::error("{}", error.what());
+      throw;
     }
-    segment.file->append(waiting);
-    failing = false;
+    if (std::exchange(failing, false)) spdlog::info("the audit log is being written again");
     waiting.clear();
     first_unwritten = next_sequence;
     if (unsynced.empty() || unsynced.back().number != segment.number) unsynced.push_back(segment);
@@ -87,8 +92,7 @@ struct Log::State {
   void try_write_waiting() {
     try {
       write_waiting();
-    } catch (const WriteError&) {
-      failing = true;  // the next event to begin reports it
+    } catch (const WriteError&) {  // `failing` is set, so the next event to begin is refused
     }
   }
 
@@ -118,7 +122,8 @@ struct Log::State {
         last_listed = each.number;
       }
       return true;
-    } catch (const WriteError&) {
+    } catch (const WriteError& error) {
+      spdlog::error("{}", error.what());
       return false;
     }
   }
