@@ -2,6 +2,7 @@
 
 import fcntl
 import random
+import shutil
 import socket
 import ssl
 from contextlib import ExitStack, suppress
@@ -286,3 +287,18 @@ def test_limits_on_connections_and_on_the_time_to_log_in(own_server):
         assert rows(first.query("SELECT 1")) == [[b"1"]]
         second.send(messages.TERMINATE)
         wait_until(lambda: admitted(attempt(own_server)), "a place to be free")
+
+
+def test_nothing_runs_while_the_audit_log_cannot_be_written(own_server):
+    with Client(own_server.port) as client:
+        log_in(client)
+        shutil.rmtree(own_server.folder / "audit")
+        wait_until(
+            lambda: messages.sqlstates(client.query("SELECT 1")) == ["58030"], "the loss to be noticed"
+        )
+        assert messages.sqlstates(client.query("CREATE TABLE unrecorded ()")) == ["58030"]
+        assert refusal(attempt(own_server)).startswith("58030")
+        assert "No such file or directory" in own_server.log()
+        (own_server.folder / "audit").mkdir()
+        assert rows(client.query("SELECT to_regclass('unrecorded')")) == [[None]]
+    assert own_server.audit_events(action="select")

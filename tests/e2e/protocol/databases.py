@@ -15,7 +15,9 @@ SCHEMA = """
 CREATE TABLE t (id int PRIMARY KEY, name text, card text, pay numeric(8, 2), label text DEFAULT 'secret');
 CREATE TABLE other (LIKE t);
 CREATE TABLE plain (id int PRIMARY KEY, v text);
-GRANT ALL ON t, other, plain TO app, analyst;
+CREATE TABLE late (id int UNIQUE DEFERRABLE INITIALLY DEFERRED);
+GRANT ALL ON t, other, plain, late TO app, analyst;
+GRANT CREATE ON SCHEMA public TO app;
 """
 
 ROWS = """

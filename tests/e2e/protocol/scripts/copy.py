@@ -60,6 +60,8 @@ def copy_in_extended(c):
     c.ask(copy_data("4\ta\n"), FLUSH, SYNC, copy_data("5\tb\n"), COPY_DONE, SYNC)
     c.ask(extended(COPY_IN), FLUSH, until="G")
     c.ask(copy_data("6\tc\n"), COPY_DONE, extended("SELECT count(*) FROM t"), SYNC)
+    c.ask(extended(COPY_IN), until="G")
+    c.ask(copy_data("7\td\n"), COPY_DONE, FLUSH, until="C")
 
 
 @script()
@@ -108,11 +110,23 @@ def an_error_during_copy_in(c):
     c.ask(copy_data("5\tlate\n"), COPY_DONE, extended("DELETE FROM t"), SYNC)
 
 
-@script("42703 42P01 25006")
+@script("22P02 57014", quotes_rows=True)
+def a_failed_copy_undoes_the_statements_around_it(c):
+    c.ask(query(f"DELETE FROM t WHERE id = 1; {COPY_IN}; DELETE FROM t"), until="G")
+    c.ask(copy_data("x\ta\n"))
+    c.ask(query(f"LOCK t; DELETE FROM t WHERE id = 1; {COPY_IN}; DELETE FROM t"), until="G")
+    c.ask(copy_fail("no more"))
+
+
+@script("25006")
+def copy_in_a_read_only_transaction(c):
+    c.query("BEGIN READ ONLY", COPY_IN, "END")
+
+
+@script("42703 42P01")
 def a_copy_that_never_starts(c):
     c.ask(query("COPY t (nothing) FROM STDIN"), copy_data("4\n"), COPY_DONE)
     c.ask(extended("COPY nowhere FROM STDIN"), SYNC, copy_data("4\n"), COPY_DONE, SYNC, until="ZZ")
-    c.query("BEGIN READ ONLY", COPY_IN, "END")
 
 
 @script()

@@ -46,9 +46,8 @@ def a_query_ends_an_open_batch(c):
     c.ask(extended(INSERT, "5", "a"), query("SELECT 1 / 0"))
 
 
-@script("23505")
+@script("23505", quotes_rows=True)
 def an_error_at_sync(c):
-    c.query("CREATE TEMP TABLE late (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
     batch = [extended("DELETE FROM t"), extended("INSERT INTO late VALUES (1), (1)"), SYNC]
     c.ask(*batch, extended(COUNT), SYNC, until="ZZ")
 

@@ -1,6 +1,6 @@
 """Settings, notifications, cancellation and large objects."""
 
-from ..messages import FLUSH, SYNC, bind, execute, extended, function_call, parse, query
+from ..messages import FLUSH, SYNC, TERMINATE, bind, execute, extended, function_call, parse, query
 from ..script import script
 
 # These built-in functions have the same OIDs in every version.
@@ -47,6 +47,12 @@ def transactions_are_isolated(first, second):
     first.query("SELECT count(*) FROM t")
     second.query("DELETE FROM t WHERE id = 2")
     first.query("SELECT count(*) FROM t", "END")
+
+
+@script()
+def what_came_before_terminate_is_carried_out(leaver, reader):
+    leaver.ask(query("DELETE FROM t WHERE id = 1"), query("BEGIN; DELETE FROM t"), TERMINATE, until="ZZZ")
+    reader.query("SELECT count(*) FROM t")
 
 
 @script("57014 57014")

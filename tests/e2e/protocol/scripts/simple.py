@@ -69,10 +69,25 @@ def commit_and_begin_inside_a_query(c):
     c.query("DELETE FROM t WHERE id = 2; BEGIN; SELECT 1 / 0; ROLLBACK", "ROLLBACK")
 
 
-@script("25001 25P01")
-def statements_that_mind_an_implicit_transaction(c):
-    c.query("SELECT 1; DISCARD ALL", "SELECT 1; SAVEPOINT s", "SET LOCAL work_mem = 99; SHOW work_mem")
-    c.query("SET LOCAL work_mem = 99", "LOCK plain; SELECT 1")
+@script("25P01")
+def many_statements_are_a_transaction_block(c):
+    c.query("SELECT 1; SAVEPOINT s", "SET LOCAL work_mem = 99; SHOW work_mem", "SET LOCAL work_mem = 99")
+    c.query("LOCK t; SELECT count(*) FROM t", "DECLARE k CURSOR FOR SELECT count(*) FROM t; FETCH k")
+
+
+@script()
+def a_block_goes_on_after_commit(c):
+    c.query("BEGIN; DELETE FROM t WHERE id = 1; COMMIT; SET LOCAL work_mem = 99; SHOW work_mem; LOCK t")
+
+
+@script("25001 25001")
+def statements_that_must_run_alone(c):
+    c.query("SELECT count(*) FROM t; DISCARD ALL", "DISCARD ALL; DELETE FROM t")
+
+
+@script("23505 23505", quotes_rows=True)
+def an_error_at_commit_replaces_the_last_tag(c):
+    c.query("INSERT INTO late VALUES (1), (1)", "DELETE FROM t; INSERT INTO late VALUES (1), (1)")
 
 
 @script("22012")
@@ -152,11 +167,16 @@ def sql_prepare(c):
 def sql_cursors(c):
     c.query("DECLARE k CURSOR FOR SELECT * FROM t")
     c.query("BEGIN", "DECLARE k SCROLL CURSOR WITH HOLD FOR SELECT * FROM t ORDER BY id", "FETCH 2 FROM k")
-    c.query("DECLARE b BINARY CURSOR FOR SELECT id, pay, card FROM t ORDER BY id; MOVE b; FETCH ALL b")
     c.query("DECLARE u CURSOR FOR SELECT * FROM t WHERE id = 2 FOR UPDATE", "FETCH u")
     c.query(
         "UPDATE t SET name = 'here' WHERE CURRENT OF u", "COMMIT", "FETCH PRIOR k", "CLOSE ALL", "FETCH k"
     )
+
+
+@script()
+def binary_cursors(c):
+    c.query("BEGIN", "DECLARE a BINARY CURSOR FOR SELECT id, card FROM t ORDER BY id", "FETCH a")
+    c.query("DECLARE b BINARY CURSOR FOR SELECT id, pay FROM t ORDER BY id; MOVE b; FETCH ALL b", "END")
 
 
 @script()
@@ -180,3 +200,12 @@ def long_lists(c):
         f"INSERT INTO t (id, card) VALUES {', '.join(f'({n}, {n})' for n in range(10, 12_000))}",
         "DELETE FROM t WHERE id > 20",
     )
+
+
+@script()
+def semicolons_inside_a_statement(c):
+    body = "BEGIN ATOMIC SELECT 1; SELECT CASE WHEN true THEN 2 END; END"
+    c.query(
+        f"BEGIN; CREATE FUNCTION two() RETURNS int LANGUAGE sql {body}; SELECT two(); SELECT count(*) FROM t"
+    )
+    c.query("ROLLBACK")
