@@ -45,6 +45,9 @@ Task<> Conversation::hold() {
       } catch (const Aborted&) {  // the client has the error already
       } catch (const policy::Refusal& refusal) {
         relay_.refuse(made_up("unknown", refusal));
+      } catch (const wire::ProtocolError& error) {
+        if (std::string_view("PBDEC").find(message->type()) == std::string_view::npos) throw;
+        relay_.refuse(made_up("unknown", policy::Refusal("08P01", error.what())));
       }
     }
   }

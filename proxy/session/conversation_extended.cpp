@@ -32,7 +32,8 @@ Task<> Conversation::check_name(std::string_view name) {
 
 void Conversation::send_parse(const std::string& name, const StatementPointer& statement, Reply reply) {
   ExecutionPointer execution = execution_of(statement);
-  if (execution->refusal) return relay_.refuse(std::move(execution));
+  if (execution->refusal) return relay_.refuse(std::move(execution), name);
+  statement->parsing = execution;
   wire::Writer(relay_.out(), 'P')
       .string(name)
       .string(statement->outgoing())
@@ -75,8 +76,11 @@ Task<> Conversation::on_bind(Message message) {
     std::optional<policy::Refusal> refusal;
     if (statement->is_lost || statement->is_outdated || !planner_.is_current(statement->decision)) {
       refusal = co_await runner_.renew(name, statement);
+    } else {
+      execution =
+          std::exchange(statement->parsing, {}).lock();  // so that a Parse that fails leaves one record
     }
-    execution = execution_of(statement);
+    if (!execution) execution = execution_of(statement);
     if (refusal) execution->refusal = std::move(refusal);
   } else {
     // A routine may have prepared it, unseen.

@@ -31,12 +31,29 @@ std::vector<std::string_view> split(const policy::Tokens& tokens) {
   return pieces;
 }
 
-// Whether it stays as it is, and has no bearing on how later statements are decided.
-bool is_independent(const Statement& statement) {
-  const policy::Plan& plan = statement.plan();
-  return !plan.refusal && plan.route == Route::forward && !plan.sensitive && plan.edits.empty() &&
-         !plan.may_set_end_user && plan.effect != Effect::prepare && statement.decision.schemas.empty();
-}
+// Statements can be sent together if the decision on none of them hangs on what an earlier one does.
+class Companions {
+ public:
+  bool admit(const Statement& statement) {
+    const policy::Plan& plan = statement.plan();
+    const bool steers =
+        plan.effect == Effect::begins || plan.effect == Effect::ends || plan.effect == Effect::setting;
+    const bool names_another = plan.effect == Effect::execute || plan.effect == Effect::fetch;
+    const bool fits = !plan.refusal && plan.route == Route::forward && statement.decision.schemas.empty() &&
+                      (steers || !standing_may_change_) && !(names_another && names_may_change_);
+    standing_may_change_ = standing_may_change_ || plan.may_set_end_user || plan.imports_snapshot ||
+                           plan.effect == Effect::execute || (plan.effect == Effect::ends && ends_matter_);
+    names_may_change_ =
+        names_may_change_ || plan.effect == Effect::prepare || plan.effect == Effect::deallocate;
+    return fits;
+  }
+  explicit Companions(bool ends_matter) : ends_matter_(ends_matter) {}
+
+ private:
+  bool ends_matter_;
+  bool standing_may_change_ = false;
+  bool names_may_change_ = false;
+};
 
 // PostgreSQL treats a query of several statements as a transaction block; a batch is none.
 bool needs_own_block(const std::vector<std::string_view>& sources, bool standard_strings) {
@@ -55,9 +72,10 @@ bool needs_own_block(const std::vector<std::string_view>& sources, bool standard
 }  // namespace
 
 Task<> Conversation::on_query(Message message) {
-  const std::string_view written = wire::Cursor(message.body()).string();
   const auto statement = std::make_shared<Statement>();
   try {
+    const std::string_view written = message.body().substr(0, message.body().find('\0'));
+    if (written.size() + 1 != message.body().size()) throw policy::Refusal("08P01", "invalid message format");
     if (Planner::is_plain(written)) {
       statement->text = written;
     } else {
@@ -115,19 +133,38 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
   const policy::Tokens tokens(text, relay_.settings.standard_strings);
   if (tokens.irregular()) co_return false;
   const std::uint64_t serial = seat_.database.serial();
+  Companions companions(planner_.minds_transaction_end());
   std::vector<ExecutionPointer> executions;
+  std::string edited;
+  Statement::Position position;
+  const char* done = text.data();
   for (const std::string_view piece : split(tokens)) {
-    const auto statement = std::make_shared<Statement>(Statement{std::string(piece)});
+    const std::string_view gap(done, piece.data());
+    position.advance(gap, gap);
+    const auto statement =
+        std::make_shared<Statement>(Statement{.text = std::string(piece), .position = position});
     statement->decision = co_await planner_.decide(statement->text);
-    if (!is_independent(*statement) || runner_.needs_check(statement->plan())) co_return false;
+    if (!companions.admit(*statement)) co_return false;
     executions.push_back(execution_of(statement));
+    if (runner_.needs_check(statement->plan())) co_await runner_.check(executions.back());
+    if (executions.back()->refusal) co_return false;
+    const std::string_view sent = statement->decision.edited ? statement->decision.edited->text : piece;
+    edited.append(gap).append(sent);
+    position.advance(piece, sent);
+    done = piece.data() + piece.size();
   }
-  if (seat_.database.serial() != serial) co_return false;
+  const bool is_edited = edited != text.substr(0, done - text.data());
+  const bool needs_encoding = is_edited && relay_.settings.client_encoding != "UTF8" && !is_ascii(edited);
+  if (needs_encoding || seat_.database.serial() != serial) co_return false;
   for (const ExecutionPointer& execution : executions) {
     execution->begin();
     if (execution->refusal) throw policy::Refusal(*execution->refusal);
   }
-  relay_.out() += message.bytes;
+  if (is_edited) {
+    Writer(relay_.out(), 'Q').string(edited);
+  } else {
+    relay_.out() += message.bytes;
+  }
   for (ExecutionPointer& execution : executions) {
     runner_.note_sent(execution);
     relay_.expect({Kind::query, Reply::forward, std::move(execution)});
@@ -147,14 +184,19 @@ Task<> Conversation::run_in_steps(const std::string& text) {
   }
   try {
     if (has_own_block) co_await relay_.ask("BEGIN", nullptr);
-    std::size_t position = 0;
+    Statement::Position position;
     const char* counted = text.data();
     for (const std::string_view source : sources) {
-      position += policy::character_offset({counted, source.data()}, SIZE_MAX);
+      position.advance({counted, source.data()}, {});
       counted = source.data();
       const auto statement =
           std::make_shared<Statement>(Statement{.text = std::string(source), .position = position});
       if (!Planner::is_plain(source)) co_await planner_.settle_settings();
+      if (relay_.settings.standard_strings != standard_strings &&
+          source.find('\\') != std::string_view::npos) {
+        throw policy::unsupported("this query changes standard_conforming_strings, and then uses a backslash",
+                                  "Send the change by itself.");
+      }
       statement->decision = co_await planner_.decide(statement->text);
       co_await run_step(statement, !has_own_block);
       if (relay_.is_batch_empty()) co_return;
@@ -189,11 +231,14 @@ Task<> Conversation::run_step(StatementPointer statement, bool owes_sync) {
 }
 
 Task<> Conversation::on_function_call(Message message) {
-  const auto function = static_cast<std::uint32_t>(wire::Cursor(message.body()).int32());
+  const bool is_whole = message.body().size() >= sizeof(std::int32_t);
+  const auto function = static_cast<std::uint32_t>(is_whole ? wire::Cursor(message.body()).int32() : 0);
   const policy::AdminRole role = seat_.account.role;
   const ExecutionPointer execution = made_up("call", std::nullopt);
-  if (!policy::is_open_to_fast_path(function) || role == policy::AdminRole::security ||
-      role == policy::AdminRole::audit) {
+  if (!is_whole) {
+    execution->refusal.emplace("08P01", "invalid message format");
+  } else if (!policy::is_open_to_fast_path(function) || role == policy::AdminRole::security ||
+             role == policy::AdminRole::audit) {
     execution->refusal =
         policy::denied("fast-path calls are open only for large objects", "Call the function from SQL.");
   }

@@ -29,6 +29,7 @@ class Planner {
   bool is_outlawed(const Execution& portal);
   void note_run(const policy::Plan& plan);
 
+  bool minds_transaction_end() const { return end_user_may_revert_ || schema_.is_open(); }
   bool is_protected() const { return catalog_ != nullptr; }
   const policy::Subject& subject() const { return *subject_; }
   Decision made_up(policy::Plan plan) const;

@@ -85,8 +85,8 @@ Task<std::string> Relay::probe(std::string sql, ExecutionPointer on_behalf_of,
 }
 
 // A syntax error is the one error that the engine raises in any state and without side effects.
-void Relay::refuse(ExecutionPointer execution) {
-  Writer(out(), 'P').string(own_name).string("refused by trias").int16(0);
+void Relay::refuse(ExecutionPointer execution, std::string_view statement_name) {
+  Writer(out(), 'P').string(statement_name).string("refused by trias").int16(0);
   expect({Kind::parse, Reply::internal, std::move(execution)});
 }
 

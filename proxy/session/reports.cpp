@@ -23,7 +23,7 @@ wire::Report report_of(const policy::Refusal& refusal, const ReportSource& sourc
   wire::Report report("ERROR", refusal.sqlstate, message, hint);
   if (refusal.offset) {
     const Statement& statement = *source.execution->statement;
-    report.set('P', std::to_string(statement.position +
+    report.set('P', std::to_string(statement.position.written +
                                    policy::character_offset(statement.text, *refusal.offset) + 1));
   }
   // Drivers know by this field that preparing the statement again will help.
@@ -48,21 +48,24 @@ const policy::Refusal* hidden_column(const wire::Report& error, const policy::Pl
 void restore_position(wire::Report& error, const Statement& statement) {
   const std::string_view field = error.get('P');
   std::size_t position = 0;
-  if (std::from_chars(field.data(), field.data() + field.size(), position).ec != std::errc() || position == 0)
+  if (std::from_chars(field.data(), field.data() + field.size(), position).ec != std::errc() ||
+      position <= statement.position.sent)
     return;
+  position -= statement.position.sent;
   if (const auto& edited = statement.decision.edited) {
     const std::size_t original = edited->original_offset(policy::byte_offset(edited->text, position - 1));
     position = policy::character_offset(statement.text, original) + 1;
   }
-  error.set('P', std::to_string(statement.position + position));
+  error.set('P', std::to_string(statement.position.written + position));
 }
 
 // A cascade or a deferred check can fail on a protected table that the statement doesn't name.
 bool may_describe_protected_row(const wire::Report& error, const policy::Catalog& catalog) {
-  const std::string text = fmt::format("{} {}", error.get('M'), error.get('t'));
+  const std::string_view text = error.get('M');
   return catalog.is_sensitive(error.get('t')) || std::ranges::any_of(text, is_beyond_ascii) ||
-         std::ranges::any_of(catalog.relations,
-                             [&](const auto& entry) { return text.find(entry.first) != std::string::npos; });
+         std::ranges::any_of(catalog.relations, [&](const auto& entry) {
+           return text.find(fmt::format("\"{}\"", entry.first)) != std::string::npos;
+         });
 }
 
 // An approved statement reads every row, so only errors that speak of the schema may keep their words.
@@ -99,6 +102,8 @@ wire::Report screen_error(wire::Report error, const ReportSource& source) {
   // The context of Trias's own SQL can hold its parameters.
   if (source.is_internal) error.remove("WPpq");
   if (execution != nullptr) {
+    if (execution->plan().staging && error.get('C') == "25006")
+      error.set('M', "cannot execute COPY FROM in a read-only transaction");
     execution->fail(error.get('C'), is_refusal ? "refused by the policy, in the engine" : "");
     restore_position(error, *execution->statement);
     if (execution->plan().approved && !is_refusal) return without_values(std::move(error), execution->plan());

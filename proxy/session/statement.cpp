@@ -4,6 +4,11 @@
 
 namespace trias::proxy {
 
+void Statement::Position::advance(std::string_view written_text, std::string_view sent_text) {
+  written += policy::character_offset(written_text, written_text.size());
+  sent += policy::character_offset(sent_text, sent_text.size());
+}
+
 audit::Intent Witness::intent(std::string_view action, std::int64_t policy_version) const {
   return {.user = user,
           .end_user = end_user,

@@ -11,6 +11,8 @@
 
 namespace trias::proxy {
 
+class Execution;
+
 // Made afresh whenever the policy, the catalog or the session's standing has changed.
 struct Decision {
   std::shared_ptr<const policy::Plan> plan;
@@ -22,16 +24,23 @@ struct Decision {
 };
 
 struct Statement {
+  // The characters before it, in the client's message and in the one that the engine got.
+  struct Position {
+    std::size_t written = 0;
+    std::size_t sent = 0;
+    void advance(std::string_view written_text, std::string_view sent_text);
+  };
   std::string text;  // UTF-8
   Decision decision;
-  std::size_t position = 0;  // characters before it in the client's message
+  Position position;
 
   // For one that is prepared.
-  std::string parameter_types;  // as Parse gave them
-  std::string columns;          // the names and types that the client was told
-  bool came_by_sql = false;     // its text is a PREPARE
-  bool is_lost = false;         // the engine's copy was closed, and no new one made
-  bool is_outdated = false;     // its columns have changed
+  std::string parameter_types;       // as Parse gave them
+  std::string columns;               // the names and types that the client was told
+  std::weak_ptr<Execution> parsing;  // while the engine has yet to answer Parse
+  bool came_by_sql = false;          // its text is a PREPARE
+  bool is_lost = false;              // the engine's copy was closed, and no new one made
+  bool is_outdated = false;          // its columns have changed
 
   const policy::Plan& plan() const { return *decision.plan; }
   std::string_view outgoing() const {
