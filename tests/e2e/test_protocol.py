@@ -1,11 +1,14 @@
 """Plays each script against PostgreSQL and through Trias, and requires the same replies."""
 
+from functools import partial
+
 import protocol.scripts  # noqa: F401
 import pytest
+from protocol import chance
 from protocol.client import Client
 from protocol.databases import DATABASES, on_postgres, on_trias
 from protocol.messages import sqlstates
-from protocol.script import SCRIPTS
+from protocol.script import SCRIPTS, Script
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +29,16 @@ def test_same_replies(reference, site, name, database):
     assert sqlstates(expected) == script.errors
     replies = script.play(site, database)
     assert script.comparable(replies, database) == script.comparable(expected, database)
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_same_replies_to_random_pipelines(reference, site, database):
+    for seed in range(30):
+        script = Script(partial(chance.send_at_once, chance.conversation(seed)))
+        expected, replies = (
+            script.comparable(script.play(each, database), database) for each in (reference, site)
+        )
+        assert replies == expected, f"seed {seed}"
 
 
 @pytest.mark.parametrize("database", DATABASES)

@@ -124,7 +124,8 @@ class Reply(NamedTuple):
 
     def columns(self) -> list[tuple[object, ...]]:
         """Their descriptions, less the OIDs of tables and their row types, which differ between servers."""
-        columns, rest = [], self.body[2:]
+        columns: list[tuple[object, ...]] = []
+        rest = self.body[2:]
         while rest:
             name, rest = rest.split(b"\0", 1)
             number, type_oid, size, modifier, format_code = struct.unpack_from("!4xhIhih", rest)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .client import Client
 from .databases import BESIDE, PROTECTED, Site
@@ -17,9 +17,9 @@ DETAIL_FIELDS = "DW"  # may quote a row, so a protected table's are withheld
 @dataclass
 class Script:
     talk: Talk
-    errors: list[str]
-    quotes_rows: bool
-    startup: dict[str, Text]
+    errors: list[str] = field(default_factory=list)
+    quotes_rows: bool = False
+    startup: dict[str, Text] = field(default_factory=dict)
 
     def play(self, site: Site, database: str) -> list[Reply]:
         """Gives `talk` a connection for each parameter. Ends by reading the table, and any stray reply."""

@@ -98,6 +98,20 @@ def a_failed_parse_drops_the_unnamed_statement(c):
     c.ask(bind(), execute(), SYNC)
 
 
+@script("42601 26000 26000")
+def any_query_drops_the_unnamed_statement(c):
+    for sql in ("SELEC * FROM t", "SELECT 1; SELECT count(*) FROM t"):
+        c.ask(parse("DELETE FROM t"), SYNC)
+        c.query(sql)
+        c.ask(bind(), execute(), SYNC)
+
+
+@script("26000 22012 25P02")
+def sql_execute_of_a_missing_statement(c):
+    c.ask(parse("EXECUTE nothing"), bind(), execute(), SYNC)
+    c.query("BEGIN; SELECT 1 / 0", "EXECUTE nothing", "END")
+
+
 @script()
 def the_unnamed_statement_and_portal_outlast_named_ones(c):
     c.query("BEGIN")

@@ -33,6 +33,12 @@ def a_query_is_skipped_too(c):
     c.ask(extended("SELECT 1 / 0"), query("DELETE FROM t"), extended(COUNT), SYNC)
 
 
+@script("22012 22012 22012")
+def a_skipped_query_does_not_end_the_skipping(c):
+    for sql in ("SELEC * FROM t", "FETCH nothing", f"{COUNT}; {COUNT}"):
+        c.ask(extended("SELECT 1 / 0"), query(sql), extended("DELETE FROM t"), SYNC)
+
+
 @script("42703")
 def an_error_arrives_before_sync_and_later_messages_are_skipped(c):
     c.ask(extended("SELECT nothing FROM t"), until="E")
