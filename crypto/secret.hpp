@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@ class Secret {
   static Secret random(std::size_t size);
   // Copies `bytes`, then wipes them.
   static Secret take(std::string& bytes);
+  static Secret joined(std::initializer_list<std::string_view> parts);
 
   Secret(const Secret&) = default;
   Secret(Secret&&) noexcept = default;
