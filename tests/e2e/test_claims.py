@@ -149,3 +149,13 @@ def test_a_code_outlasts_a_restart_but_not_seven_days(own_server):
     own_server.start()
     own_server.claim("prompt", codes["prompt"])
     assert "expired" in refusal(own_server, "claim", codes["late"], user="late")
+
+
+def test_a_colleague_brings_back_an_administrator_who_lost_the_password(own_server):
+    add_administrator(own_server, "deputy", "security_admin")
+    own_server.cli("account", "dismiss", "security_admin", user="deputy")
+    own_server.sql("data_admin", "ALTER USER security_admin PASSWORD 'reset-password'")
+    own_server.passwords["security_admin"] = "reset-password"
+    assert "only an administrator" in refusal(own_server, "list")
+    own_server.claim("security_admin", invite(own_server, "security_admin", "--admin", user="deputy"))
+    assert accounts(own_server)["security_admin"]["role"] == "security"
