@@ -14,8 +14,8 @@ enum class TokenKind : std::uint8_t {
   quoted_name,  // "name" or U&"name"
   string,       // every kind of string constant, with its prefix and its continuations on later lines
   number,
-  parameter,    // $1
-  symbol,       // an operator, or one of ( ) [ ] , ; . : :: := .. =>
+  parameter,  // $1
+  symbol,     // an operator, or one of ( ) [ ] , ; . : :: := .. =>
 };
 
 struct Token {
@@ -53,9 +53,12 @@ class Tokens {
     return {spellings_.data() + tokens_[index].spelling_begin, tokens_[index].spelling_size};
   }
   std::string_view source(std::size_t index) const {
-    return index < size() ? text_.substr(tokens_[index].begin, tokens_[index].end - tokens_[index].begin) : "";
+    return index < size() ? text_.substr(tokens_[index].begin, tokens_[index].end - tokens_[index].begin)
+                          : "";
   }
-  bool has_kind(std::size_t index, TokenKind kind) const { return index < size() && tokens_[index].kind == kind; }
+  bool has_kind(std::size_t index, TokenKind kind) const {
+    return index < size() && tokens_[index].kind == kind;
+  }
   bool is_name(std::size_t index) const {
     return has_kind(index, TokenKind::word) || has_kind(index, TokenKind::quoted_name);
   }
