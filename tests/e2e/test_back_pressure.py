@@ -10,9 +10,10 @@ import time
 from pathlib import Path
 
 import pytest
+from harness import wait_until
 from protocol.client import WOULD_BLOCK
 from protocol.databases import OPEN, PROTECTED, on_trias
-from protocol.messages import COPY_DONE, SYNC, copy_data, extended, query
+from protocol.messages import COPY_DONE, SYNC, copy_data, extended, query, rows
 
 ROW_BYTES = 10_000
 ROWS = int(float(os.environ.get("TRIAS_TEST_STREAM_GB", "1")) * 1e9) // ROW_BYTES
@@ -70,9 +71,10 @@ def test_a_large_copy_in(site, peak_memory, database):
 
 @pytest.mark.parametrize("database", [OPEN, PROTECTED])
 @pytest.mark.parametrize("sent", [extended("SELECT card FROM t") + SYNC, SYNC], ids=["statements", "syncs"])
-def test_a_client_that_sends_and_never_reads_is_made_to_wait(site, peak_memory, database, sent):
+def test_a_client_that_sends_and_never_reads_is_made_to_wait(server, site, peak_memory, database, sent):
     batch, unsent, total = sent * 10_000, b"", 0
     with site.connect(database) as client:
+        [[backend]] = rows(client.query("SELECT pg_backend_pid()"))
         while select.select([], [client.socket], [], 1)[1]:
             unsent = unsent or memoryview(batch)
             try:
@@ -82,3 +84,5 @@ def test_a_client_that_sends_and_never_reads_is_made_to_wait(site, peak_memory, 
             unsent, total = unsent[count:], total + count
             assert total < LIMIT
     assert peak_memory() < LIMIT
+    engine, alive = server.direct(), f"SELECT 1 FROM pg_stat_activity WHERE pid = {int(backend)}"
+    wait_until(lambda: not engine.execute(alive).fetchall(), "the backend to end with its client", 10)
