@@ -18,7 +18,9 @@ struct Refusal : std::runtime_error {
   std::optional<std::size_t> offset;  // of the fault, in bytes from the start of the statement's text
 };
 
-inline Refusal denied(const std::string& message, std::string hint) { return {"42501", message, std::move(hint)}; }
+inline Refusal denied(const std::string& message, std::string hint) {
+  return {"42501", message, std::move(hint)};
+}
 
 inline Refusal unsupported(const std::string& message, std::string hint) {
   return {"0A000", message, std::move(hint)};

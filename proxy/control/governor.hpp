@@ -50,9 +50,10 @@ class Governor {
   // Whether the policy in force has an entry for this account under `users`.
   bool has_entry(const std::string& account) const;
 
-  // The only way to change accounts while serving. `change` reads and writes the store, under a lock that also
-  // keeps the policy still; what it throws passes on. Before this returns, the engine's clearances and
-  // data administrators are in step, and sessions that logged in before a claim or a change of role have ended.
+  // The only way to change accounts while serving. `change` reads and writes the store, under a lock that
+  // also keeps the policy still; what it throws passes on. Before this returns, the engine's clearances and
+  // data administrators are in step, and sessions that logged in before a claim or a change of role have
+  // ended.
   void change_accounts(const std::function<void(Store&)>& change);
 
   Jurisdiction& jurisdiction() { return *jurisdiction_; }

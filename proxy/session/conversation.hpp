@@ -39,7 +39,9 @@ class Conversation {
   wire::Task<bool> send_whole(std::string_view text, wire::Message message);
   wire::Task<> send_one(ExecutionPointer execution);
   wire::Task<> run_in_steps(const std::string& text);
-  wire::Task<> run_step(StatementPointer statement, bool owes_sync);
+  wire::Task<ExecutionPointer> decide_step(std::string_view source, Statement::Position position,
+                                           bool standard_strings);
+  wire::Task<> run_step(ExecutionPointer execution, bool owes_sync);
   wire::Task<> end_query(bool copies);
 
   wire::Channel& client_;

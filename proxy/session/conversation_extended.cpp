@@ -84,11 +84,8 @@ Task<> Conversation::on_bind(Message message) {
     if (refusal) execution->refusal = std::move(refusal);
   } else {
     // A routine may have prepared it, unseen.
-    const std::string missing =
-        name.empty() ? "unnamed prepared statement" : fmt::format("prepared statement \"{}\"", name);
-    execution = made_up("execute", planner_.is_protected()
-                                       ? std::optional(policy::Refusal("26000", missing + " does not exist"))
-                                       : std::nullopt);
+    if (planner_.is_protected()) relay_.forget_statement(name);
+    execution = made_up("execute", std::nullopt);
   }
   const bool names_another =
       execution->plan().effect == Effect::execute || execution->plan().effect == Effect::fetch;

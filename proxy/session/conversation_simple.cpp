@@ -55,23 +55,32 @@ class Companions {
   bool names_may_change_ = false;
 };
 
-// PostgreSQL treats a query of several statements as a transaction block; a batch is none.
-bool needs_own_block(const std::vector<std::string_view>& sources, bool standard_strings) {
-  bool needs = false;
-  for (const std::string_view source : sources) {
-    const policy::Tokens tokens(source, standard_strings);
-    if (policy::is_one_of(tokens, 0,
+// PostgreSQL runs a query of several statements as a transaction block, which a batch is not. This finds
+// where one must be opened: after the query's own last transaction has ended.
+std::size_t start_of_own_block(const std::vector<std::string_view>& sources, bool standard_strings,
+                               bool in_block) {
+  std::size_t start = 0;
+  for (std::size_t index = 0; index < sources.size(); ++index) {
+    const policy::Tokens tokens(sources[index], standard_strings);
+    const bool goes_on = tokens.is(1, "to") || tokens.is(2, "to") ||
+                         (tokens.is(tokens.size() - 1, "chain") && !tokens.is(tokens.size() - 2, "no"));
+    if (policy::is_one_of(tokens, 0, {"begin", "start"})) in_block = true;
+    if (policy::is_one_of(tokens, 0, {"commit", "end", "rollback", "abort"}) && !goes_on) in_block = false;
+    // A failed COPY must be answered at once, which leaves no time to roll a block back.
+    const bool copies_in = tokens.is(0, "copy") && tokens.is(policy::clause_end(tokens, 0, {"from"}), "from");
+    if (copies_in ||
+        policy::is_one_of(tokens, 0,
                           {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}))
-      return false;
-    needs = needs || policy::is_one_of(tokens, 0, {"lock", "declare"}) ||
-            (tokens.is(0, "set") && policy::is_one_of(tokens, 1, {"local", "transaction", "constraints"}));
+      start = index + 1;
   }
-  return needs && sources.size() > 1;
+  return in_block || sources.size() == 1 ? sources.size() : start;
 }
 
 }  // namespace
 
 Task<> Conversation::on_query(Message message) {
+  // If the batch before it fails, the engine skips this too, and no Sync of ours may end that.
+  if (!relay_.is_batch_empty()) co_await relay_.drain();
   const auto statement = std::make_shared<Statement>();
   try {
     const std::string_view written = message.body().substr(0, message.body().find('\0'));
@@ -91,14 +100,14 @@ Task<> Conversation::on_query(Message message) {
       if (plan.route == Route::forward || (plan.route == Route::copy_in && !plan.staging)) {
         co_return co_await send_one(execution_of(statement));
       }
-      co_await run_step(statement, true);
+      co_await run_step(execution_of(statement), true);
     }
     if (relay_.is_batch_empty()) co_return;  // ReadyForQuery is on its way
   } catch (const Aborted&) {
   } catch (const policy::Refusal& refusal) {
     const ExecutionPointer execution = made_up("unknown", refusal);
     execution->statement->text = statement->text;
-    relay_.refuse(execution);
+    relay_.refuse(execution, "");
   }
   co_await end_batch();
 }
@@ -107,7 +116,7 @@ Task<> Conversation::send_one(ExecutionPointer execution) {
   if (!execution->refusal && runner_.needs_check(execution->plan())) co_await runner_.check(execution);
   execution->begin();
   if (execution->refusal) {
-    relay_.refuse(execution);
+    relay_.refuse(execution, "");
     co_return co_await end_batch();
   }
   Writer(relay_.out(), 'Q').string(execution->statement->outgoing());
@@ -177,46 +186,53 @@ Task<> Conversation::run_in_steps(const std::string& text) {
   const bool standard_strings = relay_.settings.standard_strings;
   const std::vector<std::string_view> sources =
       policy::ParseTree(policy::Tokens(text, standard_strings)).sources();
-  bool has_own_block = needs_own_block(sources, standard_strings);
-  if (has_own_block) {
-    co_await relay_.drain();
-    has_own_block = relay_.status() == 'I' && relay_.is_batch_empty();
-  }
+  co_await relay_.drain();
+  const std::size_t own_block = start_of_own_block(sources, standard_strings, relay_.status() != 'I');
+  std::size_t index = 0;
   try {
-    if (has_own_block) co_await relay_.ask("BEGIN", nullptr);
+    ExecutionPointer execution;
     Statement::Position position;
-    const char* counted = text.data();
-    for (const std::string_view source : sources) {
-      position.advance({counted, source.data()}, {});
-      counted = source.data();
-      const auto statement =
-          std::make_shared<Statement>(Statement{.text = std::string(source), .position = position});
-      if (!Planner::is_plain(source)) co_await planner_.settle_settings();
-      if (relay_.settings.standard_strings != standard_strings &&
-          source.find('\\') != std::string_view::npos) {
-        throw policy::unsupported("this query changes standard_conforming_strings, and then uses a backslash",
-                                  "Send the change by itself.");
-      }
-      statement->decision = co_await planner_.decide(statement->text);
-      co_await run_step(statement, !has_own_block);
+    for (const char* counted = text.data(); index < sources.size(); counted = sources[index++].data()) {
+      position.advance({counted, sources[index].data()}, {});
+      if (index == own_block) co_await relay_.ask("BEGIN", nullptr);
+      execution = co_await decide_step(sources[index], position, standard_strings);
+      execution->defers_tag = index >= own_block && index + 1 == sources.size();
+      co_await run_step(execution, index < own_block);
       if (relay_.is_batch_empty()) co_return;
       // One at a time, so that nothing is recorded of the statements after an error.
       co_await relay_.drain();
     }
-    if (has_own_block) co_await relay_.ask("COMMIT", nullptr);
-    co_return;
+    if (own_block == sources.size()) co_return;
+    co_await relay_.ask("COMMIT", execution);
+    execution->defers_tag = false;
+    co_return relay_.complete(execution, relay_.held_tag());
   } catch (const Aborted&) {
-    if (!has_own_block) throw;
+    if (index < own_block || own_block == sources.size()) throw;
   }
   relay_.sync(Reply::internal);
   co_await relay_.ask("ROLLBACK", nullptr);
 }
 
-Task<> Conversation::run_step(StatementPointer statement, bool owes_sync) {
-  const ExecutionPointer execution = execution_of(statement);
+Task<ExecutionPointer> Conversation::decide_step(std::string_view source, Statement::Position position,
+                                                 bool standard_strings) {
+  const auto statement =
+      std::make_shared<Statement>(Statement{.text = std::string(source), .position = position});
+  if (!Planner::is_plain(source)) co_await planner_.settle_settings();
+  statement->decision = co_await planner_.decide(statement->text);
+  ExecutionPointer execution = execution_of(statement);
+  if (relay_.settings.standard_strings != standard_strings && source.find('\\') != std::string_view::npos) {
+    execution->refusal =
+        policy::unsupported("this query changes standard_conforming_strings, and then uses a backslash",
+                            "Send the change by itself.");
+  }
+  co_return execution;
+}
+
+Task<> Conversation::run_step(ExecutionPointer execution, bool owes_sync) {
+  const StatementPointer& statement = execution->statement;
   if (!execution->refusal && runner_.needs_check(execution->plan())) co_await runner_.check(execution);
   execution->begin();
-  if (execution->refusal) co_return relay_.refuse(execution);
+  if (execution->refusal) co_return relay_.refuse(execution, "");
   statement->parameter_types.assign(2, '\0');
   Writer(relay_.out(), 'P').string("").string(statement->outgoing()).int16(0);
   relay_.statements.propose("", statement, relay_.batch());
@@ -231,6 +247,7 @@ Task<> Conversation::run_step(StatementPointer statement, bool owes_sync) {
 }
 
 Task<> Conversation::on_function_call(Message message) {
+  if (!relay_.is_batch_empty()) co_await relay_.drain();
   const bool is_whole = message.body().size() >= sizeof(std::int32_t);
   const auto function = static_cast<std::uint32_t>(is_whole ? wire::Cursor(message.body()).int32() : 0);
   const policy::AdminRole role = seat_.account.role;
@@ -244,7 +261,7 @@ Task<> Conversation::on_function_call(Message message) {
   }
   execution->begin();
   if (execution->refusal) {
-    relay_.refuse(execution);
+    relay_.refuse(execution, "");
     co_return co_await end_batch();
   }
   relay_.out() += message.bytes;

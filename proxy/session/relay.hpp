@@ -74,6 +74,7 @@ class Relay {
                                 std::vector<std::string> parameters = {});
   // Fails the batch, and the transaction, with the execution's refusal.
   void refuse(ExecutionPointer execution, std::string_view statement_name = own_name);
+  void forget_statement(std::string_view name);
   void complete(ExecutionPointer execution, std::string tag);
 
   // After a COPY FROM STDIN has been sent, passes the client's data on. With `owes_sync` the client, who sent

@@ -160,8 +160,10 @@ void Relay::on_completion(Message message) {
   const Request& request = front();
   const std::string_view tag = message.type() == 'C' ? wire::Cursor(message.body()).string() : "";
   copying_ = false;
-  if (request.reply == Reply::held) {
+  if (request.reply == Reply::held ||
+      (request.reply == Reply::forward && request.execution && request.execution->defers_tag)) {
     held_tag_ = tag;
+    confirm_effect(request.execution);
   } else if (request.reply != Reply::internal) {
     if (request.execution) {
       request.execution->succeed(tag);

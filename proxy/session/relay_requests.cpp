@@ -22,7 +22,7 @@ void Relay::expect(Request request) {
 }
 
 void Relay::sync(Reply reply) {
-  Writer(out(), 'S');
+  Writer(out(), 'S').bytes({});
   skipping_ = false;
   expect({Kind::sync, reply});
 }
@@ -92,6 +92,10 @@ void Relay::refuse(ExecutionPointer execution, std::string_view statement_name) 
 
 // Only the reading half writes to the client, so the reply rides on a request that does nothing.
 void Relay::complete(ExecutionPointer execution, std::string tag) {
+  if (execution->defers_tag) {
+    held_tag_ = std::move(tag);
+    return;
+  }
   Writer(out(), 'C').byte('P').string(own_name);
   expect({Kind::close_portal, Reply::made_up, std::move(execution), std::move(tag)});
 }
@@ -115,6 +119,11 @@ Task<> Relay::carry_copy(bool owes_sync) {
       copying_ = message->type() == 'd';
     }
   }
+}
+
+void Relay::forget_statement(std::string_view name) {
+  Writer(out(), 'C').byte('S').string(name);
+  expect({Kind::close_statement, Reply::internal});
 }
 
 void Relay::abandon_copy() {

@@ -31,15 +31,15 @@ Task<std::optional<Refusal>> Runner::renew(std::string name, std::shared_ptr<Sta
     if (!statement->is_lost) break;
     co_await prepare_again(name, statement);
   }
-  if (statement->is_outdated) co_return Refusal("0A000", "cached plan must not change result type");
-  co_return std::nullopt;
+  std::optional<Refusal> refusal;
+  if (statement->is_outdated) refusal.emplace("0A000", "cached plan must not change result type");
+  co_return refusal;
 }
 
 Task<> Runner::prepare_again(const std::string& name, std::shared_ptr<Statement> statement) {
   const bool was_empty = relay_.is_batch_empty();
   const auto execution = std::make_shared<Execution>(seat_.witness, statement);
-  Writer(relay_.out(), 'C').byte('S').string(name);
-  relay_.expect({Kind::close_statement, Reply::internal});
+  relay_.forget_statement(name);
   if (statement->came_by_sql) {
     co_await relay_.ask(std::string(statement->outgoing()), execution);
   } else {
@@ -80,8 +80,12 @@ Task<> Runner::check_execute(ExecutionPointer execution) {
   const std::string& name = execution->plan().handle;
   const std::shared_ptr<Statement> prepared = co_await find(relay_.statements, name);
   if (!prepared) {
-    if (planner_.is_protected())
-      execution->refusal.emplace("26000", fmt::format("prepared statement \"{}\" does not exist", name));
+    // A routine may have prepared it, unseen.
+    if (planner_.is_protected() && (is_ascii(name) || relay_.settings.client_encoding == "UTF8")) {
+      relay_.forget_statement(name);
+    } else if (planner_.is_protected()) {
+      execution->refusal.emplace("26000", "the prepared statement does not exist");
+    }
     co_return;
   }
   execution->subject = prepared;

@@ -62,12 +62,15 @@ class Session : public std::enable_shared_from_this<Session> {
       co_await log_in();
     } catch (const LoginRefused& refused) {
       last_words = refused.report;
+    }
+    try {
+      record_login(last_words ? audit::Outcome::error : audit::Outcome::ok,
+                   last_words ? last_words->get('C') : "");
     } catch (const audit::WriteError&) {
       last_words.emplace("FATAL", "58030", "the audit log can't be written, so nobody may log in");
     }
-    if (last_words) {
-      record_login(audit::Outcome::error, last_words->get('C'));
-    } else {
+    if (!last_words) {
+      greet();
       last_words = co_await converse();
     }
     if (last_words) {
@@ -124,8 +127,6 @@ class Session : public std::enable_shared_from_this<Session> {
       database_->look();
     });
     if (!is_admitted_) throw fatal("28000", "the account changed during this login: log in again");
-    record_login(audit::Outcome::ok, {});
-    greet();
   }
 
   void greet() {
@@ -169,7 +170,7 @@ class Session : public std::enable_shared_from_this<Session> {
     try {
       relay_->abandon_copy();
       co_await relay_->settle();
-      wire::Writer(relay_->out(), 'X');
+      wire::Writer(relay_->out(), 'X').bytes({});
       co_await relay_->flush();
     } catch (const boost::system::system_error&) {
       close();

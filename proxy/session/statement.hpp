@@ -81,6 +81,7 @@ class Execution {
   std::shared_ptr<Statement> subject;
   std::optional<policy::Refusal> refusal;
   bool is_sent = false;
+  bool defers_tag = false;     // until its transaction has committed
   std::uint64_t bound_at = 0;  // counted in reads from the client
 
  private:
