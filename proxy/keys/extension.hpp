@@ -13,7 +13,7 @@ namespace trias::proxy {
 struct EngineSlot {
   std::int32_t id;
   std::int32_t typmod;  // of the declared type, or -1
-  std::uint32_t current_key;
+  std::uint32_t key;
 };
 
 // Creates or updates the sealed types in the connection's database, and admits the connection. Call it as a
@@ -21,8 +21,8 @@ struct EngineSlot {
 // Throws EngineError if the engine can't load the library.
 void install_extension(ControlConnection& connection);
 
-// Adds to what the engine holds for the connection's database; a slot replaces the one with its id. This takes
-// effect at once in every session, survives a rollback, and is lost when the engine restarts.
+// Adds to what the engine holds for the connection's database; a slot replaces the one with its id. This
+// takes effect at once in every session, survives a rollback, and is lost when the engine restarts.
 void deliver_keys(ControlConnection& connection, const std::vector<EngineSlot>& slots,
                   const std::vector<crypto::ColumnKey>& keys);
 
