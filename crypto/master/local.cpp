@@ -129,7 +129,8 @@ std::unique_ptr<MasterKey> key_file_master(std::string_view text, const fs::path
   const std::string_view hex = take_word(text);
   Secret material(master_key_size);
   if (hex.size() != 2 * material.size() ||
-      sodium_hex2bin(bytes(material), material.size(), hex.data(), hex.size(), nullptr, nullptr, nullptr) != 0 ||
+      sodium_hex2bin(bytes(material), material.size(), hex.data(), hex.size(), nullptr, nullptr, nullptr) !=
+          0 ||
       take_word(text) != checksum(material) || !take_word(text).empty()) {
     reject(file, "is damaged");
   }

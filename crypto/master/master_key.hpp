@@ -58,7 +58,8 @@ struct TokenKey {
   bool operator==(const TokenKey&) const = default;
 };
 
-// Each wrap() generates another AES key inside the token, with the label `key`, and unwrap() finds it by its id.
+// Each wrap() generates another AES key inside the token, with the label `key`, and unwrap() finds it by its
+// id.
 std::unique_ptr<MasterKey> pkcs11_master(TokenKey key, Secret pin);
 
 }  // namespace trias::crypto

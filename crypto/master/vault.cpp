@@ -169,7 +169,8 @@ class VaultMaster final : public MasterKey {
       set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
     }
     if (const CURLcode result = curl_easy_perform(curl.get()); result != CURLE_OK) {
-      fail(fmt::format("can't be reached: {}", detail[0] != '\0' ? detail.data() : curl_easy_strerror(result)));
+      fail(fmt::format("can't be reached: {}",
+                       detail[0] != '\0' ? detail.data() : curl_easy_strerror(result)));
     }
     long status = 0;
     curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);

@@ -47,6 +47,8 @@ const std::vector<Route>& routes() {
       {"POST", "/v1/administrators/dismiss", "account dismiss",  administrators,          dismiss_administrator, {"name"}},
       {"POST", "/v1/account/claim",          "account claim",    any_account,             claim_account,         {"code", "password"}},
       {"POST", "/v1/account/password",       "account password", any_account,             change_password,       {"password"}},
+      {"GET",  "/v1/keys",                   "keys list",        security_administrators, list_keys,             {}},
+      {"POST", "/v1/keys/master",            "keys rotate",      security_administrators, rotate_master_key,     {"provider", "options", "secret"}},
   };
   // clang-format on
   return table;
@@ -121,6 +123,7 @@ struct Services {
   const Store& store;
   Authenticator& authenticator;
   audit::Log& log;
+  KeyCustody& keys;
 };
 
 // One request, from its password to its audit record.
@@ -149,8 +152,9 @@ class AuditedCall {
     // A small body that names an account is read first, so that a refusal's record names the account too.
     if (!route_->takes("name")) authorize(*route_, caller);
     const json::object body = read_body(*route_, request_);
-    const Call call{services_.governor, services_.store, caller, body};
+    const Call call{services_.governor, services_.store, services_.keys, caller, body};
     if (route_->takes("name")) objects_ = call.text("name") + '\0';
+    if (route_->takes("provider")) objects_ = "master key: " + call.text("provider") + '\0';
     authorize(*route_, caller);
     sequence_ = services_.log.begin(intent(), audit::Write::now);
     return route_->handle(call);
@@ -216,8 +220,8 @@ std::string Call::text(std::string_view key) const {
 }
 
 HttpServer::Handler admin_api(Governor& governor, const Store& store, Authenticator& authenticator,
-                              audit::Log& log) {
-  return [services = Services{governor, store, authenticator, log}](const HttpRequest& request) {
+                              audit::Log& log, KeyCustody& keys) {
+  return [services = Services{governor, store, authenticator, log, keys}](const HttpRequest& request) {
     return AuditedCall(services, request).answer();
   };
 }

@@ -8,7 +8,9 @@
 
 namespace trias::proxy {
 
+class KeyCustody;
+
 HttpServer::Handler admin_api(Governor& governor, const Store& store, Authenticator& authenticator,
-                              audit::Log& log);
+                              audit::Log& log, KeyCustody& keys);
 
 }  // namespace trias::proxy

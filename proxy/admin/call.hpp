@@ -11,10 +11,13 @@
 
 namespace trias::proxy {
 
+class KeyCustody;
+
 // A call that is authenticated, permitted and already in the audit log.
 struct Call {
   Governor& governor;
   const Store& store;
+  KeyCustody& keys;
   const Account& caller;  // as it stood when the password was checked
   const boost::json::object& body;
 
@@ -32,5 +35,8 @@ boost::json::value invite_administrator(const Call& call);
 boost::json::value claim_account(const Call& call);
 boost::json::value dismiss_administrator(const Call& call);
 boost::json::value change_password(const Call& call);
+
+boost::json::value list_keys(const Call& call);
+boost::json::value rotate_master_key(const Call& call);
 
 }  // namespace trias::proxy

@@ -10,6 +10,7 @@
 #include "crypto/primitives.hpp"
 #include "policy/sql/quote.hpp"
 #include "proxy/admin/client.hpp"
+#include "proxy/cli/key_commands.hpp"
 #include "proxy/cli/login.hpp"
 #include "proxy/cli/output.hpp"
 #include "proxy/cli/server.hpp"
@@ -107,7 +108,8 @@ std::string things_to_try(const ServerFolder& folder, const Settings& settings,
 }
 
 void serve_again(const ServerFolder& folder, const DemoOptions& options, const StopSignals& signals) {
-  const Settings settings = folder.read_settings();
+  Settings settings = folder.read_settings();
+  settings.master_key = with_secret(settings.master_key, SecretUse::existing);
   if (options.ports.applied_to(settings).text() != settings.text()) {
     throw std::runtime_error("this demo has other ports: change them in " + folder.settings_file().string());
   }

@@ -17,6 +17,7 @@
 #include "proxy/control/authenticator.hpp"
 #include "proxy/control/private_file.hpp"
 #include "proxy/engine/control_connection.hpp"
+#include "proxy/keys/custody.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -154,7 +155,15 @@ std::string FirstSecrets::describe() const {
 void initialize(const ServerFolder& folder, const Settings& settings, const FirstSecrets& first,
                 const StopSignals& signals) {
   write_keys(folder, first);
-  (settings.upstream ? set_up_upstream : set_up_bundled)(folder, settings, first, signals);
+  KeyCustody::create(folder.path, settings.master_key);
+  try {
+    (settings.upstream ? set_up_upstream : set_up_bundled)(folder, settings, first, signals);
+  } catch (...) {
+    std::error_code ignored;  // the key file may lie outside the folder
+    if (settings.master_key.provider == "file")
+      fs::remove(settings.master_key.key_file(folder.path), ignored);
+    throw;
+  }
 }
 
 void init(const ServerFolder& folder, const Settings& settings) {

@@ -11,23 +11,24 @@
 #include "proxy/cli/output.hpp"
 
 namespace trias::proxy {
-namespace {
 
-enum class Ask : std::uint8_t { once, twice };
-
-std::string password_from(const char* variable, const std::string& prompt, Ask ask) {
+std::string secret_from(const char* variable, const std::string& prompt, Ask ask, std::string_view what) {
   if (const char* given = std::getenv(variable)) return given;
   if (isatty(STDIN_FILENO) == 0) {
     throw std::runtime_error(
-        fmt::format("set {}: there is no terminal to ask for the password on", variable));
+        fmt::format("set {}: there is no terminal to ask for the {} on", variable, what));
   }
   std::array<char, BUFSIZ> typed{};
   if (EVP_read_pw_string(typed.data(), typed.size() - 1, prompt.c_str(), ask == Ask::twice ? 1 : 0) != 0) {
-    throw std::runtime_error(ask == Ask::twice ? "the new password was not typed the same twice"
-                                               : "no password was typed");
+    throw std::runtime_error(ask == Ask::twice ? fmt::format("the new {} was not typed the same twice", what)
+                                               : fmt::format("no {} was typed", what));
   }
-  return typed.data();
+  std::string secret = typed.data();
+  OPENSSL_cleanse(typed.data(), typed.size());
+  return secret;
 }
+
+namespace {
 
 HttpEndpoint endpoint_of(const LoginOptions& options) {
   if (!options.folder.empty()) return proxy::endpoint_of(ServerFolder{options.folder});
@@ -48,11 +49,10 @@ HttpEndpoint endpoint_of(const ServerFolder& folder) {
 }
 
 AdminClient log_in(const LoginOptions& options) {
-  return {
-      endpoint_of(options), options.user,
-      password_from("TRIAS_PASSWORD", fmt::format("Password for {}: ", visible(options.user)), Ask::once)};
+  return {endpoint_of(options), options.user,
+          secret_from("TRIAS_PASSWORD", fmt::format("Password for {}: ", visible(options.user)), Ask::once)};
 }
 
-std::string new_password() { return password_from("TRIAS_NEW_PASSWORD", "New password: ", Ask::twice); }
+std::string new_password() { return secret_from("TRIAS_NEW_PASSWORD", "New password: ", Ask::twice); }
 
 }  // namespace trias::proxy

@@ -17,6 +17,12 @@ struct LoginOptions {
 
 HttpEndpoint endpoint_of(const ServerFolder& folder);
 
+enum class Ask : std::uint8_t { once, twice };
+
+// From the environment variable, or else from a prompt if there is a terminal.
+std::string secret_from(const char* variable, const std::string& prompt, Ask ask,
+                        std::string_view what = "password");
+
 // Passwords come from TRIAS_PASSWORD and TRIAS_NEW_PASSWORD, or else from a prompt if there is a terminal.
 AdminClient log_in(const LoginOptions& options);
 std::string new_password();

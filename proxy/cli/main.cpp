@@ -2,12 +2,14 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 
 #include "proxy/cli/commands.hpp"
 #include "proxy/cli/demo.hpp"
 #include "proxy/cli/init.hpp"
+#include "proxy/cli/key_commands.hpp"
 #include "proxy/cli/server.hpp"
 
 namespace trias::proxy {
@@ -18,6 +20,7 @@ struct Arguments {
   std::string folder;
   PortOptions ports;
   std::optional<std::string> upstream;
+  MasterChoice master;
   LoginOptions login;
   std::string file;
   std::string script;
@@ -45,9 +48,30 @@ void add_ports(CLI::App& command, Arguments& arguments) {
   command.add_option("--admin-port", arguments.ports.admin, "For the admin API (6580)")->check(range);
 }
 
+// Returns the option that names the provider.
+CLI::Option* add_master_options(CLI::App& command, const std::string& provider_option, MasterChoice& choice) {
+  const std::string heading = "Master key";
+  CLI::Option* chooser =
+      command.add_option(provider_option, choice.provider, "file, passphrase, vault or pkcs11")
+          ->group(heading)
+          ->check(not_empty());
+  for (const MasterProvider& provider : master_providers()) {
+    for (const MasterOption& option : provider.options) {
+      std::string flag = "--" + option.name;
+      std::replace(flag.begin(), flag.end(), '_', '-');
+      const auto set = [&choice, &option](const std::string& value) { choice.options[option.name] = value; };
+      command.add_option_function<std::string>(flag, set, std::string(option.help))
+          ->default_str(std::string(option.fallback))
+          ->group(heading);
+    }
+  }
+  return chooser;
+}
+
 Settings settings_from(const Arguments& arguments) {
   Settings settings = arguments.ports.applied_to({});
   if (arguments.upstream) settings.upstream = EngineAddress::from_url(*arguments.upstream);
+  settings.master_key = with_secret(arguments.master.settings(), SecretUse::first);
   return settings;
 }
 
@@ -56,6 +80,7 @@ void add_server_commands(CLI::App& app, Arguments& arguments) {
   command->add_option("DIR", arguments.folder, "A new or empty folder")->required()->check(not_empty());
   add_ports(*command, arguments);
   command->add_option("--upstream", arguments.upstream, "Govern this PostgreSQL, by a superuser's URL");
+  add_master_options(*command, "--master-key", arguments.master);
   add_fixed_option(*command, "--datanodes", "0");
   add_fixed_option(*command, "--replicas", "1");
   add_fixed_option(*command, "--default-storage", "heap");
@@ -145,6 +170,23 @@ void add_account_commands(CLI::App& app, Arguments& arguments) {
       .callback([&] { account_password(login); });
 }
 
+void add_key_commands(CLI::App& app, Arguments& arguments) {
+  LoginOptions& login = arguments.login;
+  CLI::App& group = *app.add_subcommand("keys", "Column keys and the master key")->require_subcommand(1);
+
+  CLI::App& list = add_admin_command(group, "list", "List every version of every column key", login);
+  add_format(list, arguments.format);
+  list.callback([&] { keys_list(login, arguments.format); });
+
+  CLI::App& rotate = add_admin_command(group, "rotate", "Replace a key", login);
+  CLI::Option* master = rotate.add_flag("--master")
+                            ->description("The master key, by default from the same provider")
+                            ->required();
+  add_master_options(rotate, "--to", arguments.master)->needs(master);
+  rotate.remove_option(rotate.get_option("--key-file"));  // a key file is moved on the host
+  rotate.callback([&] { keys_rotate_master(login, arguments.master); });
+}
+
 int run(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Trias: PostgreSQL under three administrators, with row labels, masks and an audit log.",
@@ -154,6 +196,7 @@ int run(int argc, char** argv) {
   add_server_commands(app, arguments);
   add_policy_commands(app, arguments);
   add_account_commands(app, arguments);
+  add_key_commands(app, arguments);
   try {
     app.parse(argc, argv);
     return 0;

@@ -11,7 +11,9 @@
 
 #include "crypto/primitives.hpp"
 #include "proxy/admin/api.hpp"
+#include "proxy/cli/key_commands.hpp"
 #include "proxy/engine/control_connection.hpp"
+#include "proxy/keys/custody.hpp"
 #include "proxy/session/io_thread.hpp"
 #include "proxy/session/session.hpp"
 
@@ -76,12 +78,13 @@ void check_upstream(const EngineAddress& upstream) {
 struct Server::Parts {
   Parts(const ServerFolder& folder, const Settings& settings, const StopSignals& signals)
       : secrets(folder.root_key()),
+        keys(folder.settings_file(), settings.master_key),
         store(folder.store()),
         log(folder.audit()),
         authenticator(store, secrets),
-        governor(ready_engine(folder, settings, signals), store, secrets, log),
+        governor(ready_engine(folder, settings, signals), store, secrets, log, keys.store()),
         admin_port(settings.admin, folder.certificate(), folder.private_key(),
-                   admin_api(governor, store, authenticator, log)),
+                   admin_api(governor, store, authenticator, log, keys)),
         sql_port(front_door_settings(folder, settings), authenticator, log, session_handlers(governor)) {}
 
   EngineAddress ready_engine(const ServerFolder& folder, const Settings& settings,
@@ -93,6 +96,7 @@ struct Server::Parts {
   }
 
   Secrets secrets;
+  KeyCustody keys;
   Store store;
   audit::Log log;
   Authenticator authenticator;
@@ -115,9 +119,10 @@ Server::Server(const ServerFolder& folder, const Settings& settings, const StopS
 Server::~Server() = default;
 
 void serve(const ServerFolder& folder) {
-  const StopSignals signals;
-  const Settings settings = folder.read_settings();
+  Settings settings = folder.read_settings();
   const auto lock = folder.lock();
+  settings.master_key = with_secret(settings.master_key, SecretUse::existing);
+  const StopSignals signals;
   check_ports_are_free(settings.sql, settings.admin);
   const Server server(folder, settings, signals);
   spdlog::info("ready: SQL on {}, the admin API on {}", settings.sql.display(), settings.admin.display());

@@ -4,8 +4,9 @@
 
 namespace trias::proxy {
 
-Governor::Governor(EngineAddress engine, Store& store, const Secrets& secrets, audit::Log& log)
-    : jurisdiction_(std::make_unique<Jurisdiction>(std::move(engine), store, secrets, log)) {}
+Governor::Governor(EngineAddress engine, Store& store, const Secrets& secrets, audit::Log& log,
+                   KeyStore& keys)
+    : jurisdiction_(std::make_unique<Jurisdiction>(std::move(engine), store, secrets, log, keys)) {}
 
 Governor::~Governor() = default;
 

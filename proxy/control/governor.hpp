@@ -15,6 +15,7 @@
 namespace trias::proxy {
 
 class Jurisdiction;
+class KeyStore;
 
 struct PolicyFile {
   std::string name;  // for messages
@@ -40,7 +41,7 @@ struct PolicyPlan {
 // Safe to use from any thread. Calls block, so keep them off the threads that serve SQL.
 class Governor {
  public:
-  Governor(EngineAddress engine, Store& store, const Secrets& secrets, audit::Log& log);
+  Governor(EngineAddress engine, Store& store, const Secrets& secrets, audit::Log& log, KeyStore& keys);
   ~Governor();
 
   // Both throw policy::PolicyError for faults in the file or against the catalog, and EngineError.

@@ -31,4 +31,13 @@ void create_private_file(const std::filesystem::path& file, std::string_view con
   write_and_sync(std::filesystem::absolute(file).parent_path(), O_RDONLY | O_DIRECTORY, {});
 }
 
+void replace_private_file(const std::filesystem::path& file, std::string_view contents) {
+  const std::filesystem::path target = std::filesystem::weakly_canonical(std::filesystem::absolute(file));
+  const std::filesystem::path draft = target.string() + ".trias-draft";
+  std::filesystem::remove(draft);
+  write_and_sync(draft, O_WRONLY | O_CREAT | O_EXCL, contents);
+  std::filesystem::rename(draft, target);
+  write_and_sync(target.parent_path(), O_RDONLY | O_DIRECTORY, {});
+}
+
 }  // namespace trias::proxy

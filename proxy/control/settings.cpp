@@ -28,7 +28,7 @@ class SettingsReader {
 
   Settings read(const YamlNode& root) {
     const Fields fields =
-        reader_.fields(root, "the settings", {"version", "sql", "admin", "limits", "upstream"});
+        reader_.fields(root, "the settings", {"version", "sql", "admin", "limits", "master_key", "upstream"});
     const YamlNode* version = fields["version"];
     if (version == nullptr || version->text != format_version) {
       reader_.report((version != nullptr ? *version : root).place,
@@ -38,6 +38,7 @@ class SettingsReader {
     if (const YamlNode* node = fields["sql"]) read_listener(*node, "sql", settings.sql);
     if (const YamlNode* node = fields["admin"]) read_listener(*node, "admin", settings.admin);
     if (const YamlNode* node = fields["limits"]) read_limits(*node, settings.limits);
+    if (const YamlNode* node = fields["master_key"]) settings.master_key = read_master_key(*node);
     if (const YamlNode* node = fields["upstream"]) settings.upstream = read_upstream(*node);
     reader_.finish();
     return settings;
@@ -76,6 +77,25 @@ class SettingsReader {
     read_number(fields, "engine_connections", 100'000, limits.engine_connections);
   }
 
+  MasterSettings read_master_key(const YamlNode& section) {
+    std::vector<std::string> keys{"provider"};
+    for (const MasterProvider& provider : master_providers()) {
+      for (const MasterOption& option : provider.options) keys.push_back(option.name);
+    }
+    const Fields fields = reader_.fields(section, "master_key", keys);
+    MasterSettings::Options options{{"provider", "file"}};
+    for (const std::string& key : keys) {
+      if (fields[key] != nullptr) read_text(fields, key, options[key]);
+    }
+    try {
+      const std::string provider = options.extract("provider").mapped();
+      return MasterSettings::from(provider, options);
+    } catch (const std::invalid_argument& error) {
+      if (!fields.faulty) reader_.report(section.place, error.what());
+      return {};
+    }
+  }
+
   EngineAddress read_upstream(const YamlNode& section) {
     const Fields fields =
         reader_.fields(section, "upstream", {"host", "port", "user", "database", "sslmode", "sslrootcert"});
@@ -110,6 +130,26 @@ void write_upstream(YAML::Node section, const EngineAddress& upstream) {
   if (!upstream.sslrootcert.empty()) section["sslrootcert"] = upstream.sslrootcert;
 }
 
+void write_master_key(YAML::Node section, const MasterSettings& master) {
+  section["provider"] = master.provider;
+  for (const auto& [name, value] : master.options) section[name] = value;
+}
+
+// Puts `section` where the block under `key` is, or else at the end.
+std::string with_section(std::string text, const std::string& key, const std::string& section) {
+  if (!text.ends_with('\n')) text += '\n';
+  const std::size_t start = ("\n" + text).find("\n" + key + ":");
+  if (start == std::string::npos) return text + section;
+  std::size_t end = text.find('\n', start) + 1;
+  // Blank lines and comments after the last indented line belong to what follows.
+  for (std::size_t line = end; text.find_first_of(" #\r\n", line) == line;) {
+    const std::size_t next = text.find('\n', line) + 1;
+    if (text[line] == ' ') end = next;
+    line = next;
+  }
+  return text.replace(start, end - start, section);
+}
+
 }  // namespace
 
 std::string Listener::display() const {
@@ -128,12 +168,27 @@ std::string Settings::text() const {
   write_listener(root["admin"], admin);
   root["limits"]["connections"] = limits.connections;
   root["limits"]["login_seconds"] = limits.login_seconds;
+  write_master_key(root["master_key"], master_key);
   if (upstream) {
     write_upstream(root["upstream"], *upstream);
   } else {
     root["limits"]["engine_connections"] = limits.engine_connections;
   }
   return "# Read when `trias serve` starts.\n" + YAML::Dump(root) + "\n";
+}
+
+std::string Settings::with_master_key(const std::string& text, const MasterSettings& master) {
+  Settings wanted = parse(text, "trias.yaml");
+  wanted.master_key = master;
+  YAML::Node root;
+  write_master_key(root["master_key"], master);
+  std::string edited = with_section(text, "master_key", YAML::Dump(root) + "\n");
+  try {
+    if (parse(edited, "trias.yaml").text() == wanted.text()) return edited;
+  } catch (const std::runtime_error&) {
+    // The file is in some other style, so it is written afresh.
+  }
+  return wanted.text();
 }
 
 }  // namespace trias::proxy

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "proxy/engine/address.hpp"
+#include "proxy/keys/master_settings.hpp"
 
 namespace trias::proxy {
 
@@ -25,11 +26,15 @@ struct Settings {
   Listener sql{"127.0.0.1", 6543};
   Listener admin{"127.0.0.1", 6580};
   Limits limits;
+  MasterSettings master_key;
   std::optional<EngineAddress> upstream;  // its password is neither read nor written here
 
   // Throws std::runtime_error, as "FILE:LINE:COLUMN: message". `file` is only for messages.
   static Settings parse(const std::string& text, std::string_view file);
   std::string text() const;
+  // Valid settings' text with another `master_key` section. The rest stays as written, if it is in block
+  // style.
+  static std::string with_master_key(const std::string& text, const MasterSettings& master);
 };
 
 }  // namespace trias::proxy

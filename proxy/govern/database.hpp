@@ -11,6 +11,7 @@
 #include "proxy/control/secrets.hpp"
 #include "proxy/engine/control_connection.hpp"
 #include "proxy/govern/regime.hpp"
+#include "proxy/keys/key_store.hpp"
 
 namespace trias::proxy {
 
@@ -19,6 +20,7 @@ struct Foundations {
   EngineAddress engine;
   Store& store;
   const Secrets& secrets;
+  KeyStore& keys;
   std::shared_ptr<const policy::Builtins> builtins;
 };
 

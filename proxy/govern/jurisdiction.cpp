@@ -25,8 +25,9 @@ std::shared_ptr<Law> make_law(std::string_view text, std::string_view file,
   return law;
 }
 
-Jurisdiction::Jurisdiction(EngineAddress address, Store& accounts, const Secrets& keys, audit::Log& audit_log)
-    : Foundations{std::move(address), accounts, keys}, log(audit_log), maintenance(engine) {
+Jurisdiction::Jurisdiction(EngineAddress address, Store& accounts, const Secrets& root, audit::Log& audit_log,
+                           KeyStore& column_keys)
+    : Foundations{std::move(address), accounts, root, column_keys}, log(audit_log), maintenance(engine) {
   builtins = std::make_shared<const policy::Builtins>(maintenance.query(policy::Builtins::query).at(0).at(0));
   PolicyVersion current = store.current_policy().value_or(PolicyVersion{.text = "version: 1"});
   const std::shared_ptr<Law> law = make_law(current.text, "the policy in force", engine.database);

@@ -19,7 +19,8 @@ std::shared_ptr<Law> make_law(std::string_view text, std::string_view file,
 // Safe to use from any thread.
 class Jurisdiction : public Foundations {
  public:
-  Jurisdiction(EngineAddress address, Store& accounts, const Secrets& keys, audit::Log& audit_log);
+  Jurisdiction(EngineAddress address, Store& accounts, const Secrets& root, audit::Log& audit_log,
+               KeyStore& column_keys);
 
   std::shared_ptr<const Law> law() const;
   std::shared_ptr<Database> database(const std::string& name);

@@ -117,13 +117,15 @@ void configure(SQLite::Database& database) {
 std::vector<MasterRow> read_masters(SQLite::Database& database) {
   const int version = database.execAndGet("PRAGMA user_version").getInt();
   if (version != format_version) {
-    throw std::runtime_error(fmt::format("it has format {}; this Trias knows format {}", version, format_version));
+    throw std::runtime_error(
+        fmt::format("it has format {}; this Trias knows format {}", version, format_version));
   }
   configure(database);
   std::vector<MasterRow> masters;
   SQLite::Statement rows(database, "SELECT provider, store_key, successor FROM masters ORDER BY number");
   while (rows.executeStep()) {
-    masters.push_back({rows.getColumn(0).getString(), rows.getColumn(1).getString(), rows.getColumn(2).getString()});
+    masters.push_back(
+        {rows.getColumn(0).getString(), rows.getColumn(1).getString(), rows.getColumn(2).getString()});
   }
   if (masters.empty()) throw std::runtime_error("it is damaged: it names no master key");
   return masters;

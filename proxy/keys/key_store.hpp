@@ -47,8 +47,8 @@ class KeyStore {
   // By name, then version.
   std::vector<KeyVersion> list() const;
 
-  // Re-wraps every key. `put_in_force` makes the next start use `next`; until it has returned, both master keys
-  // open the file. If it throws or the process dies, the one that the next start brings is kept.
+  // Re-wraps every key. `put_in_force` makes the next start use `next`; until it has returned, both master
+  // keys open the file. If it throws or the process dies, the one that the next start brings is kept.
   void rotate_master(crypto::MasterKey& next, const std::function<void()>& put_in_force = {});
 
  private:

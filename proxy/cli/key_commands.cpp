@@ -1,0 +1,77 @@
+#include "proxy/cli/key_commands.hpp"
+
+#include <fmt/format.h>
+
+namespace trias::proxy {
+namespace {
+
+namespace json = boost::json;
+
+MasterSettings master_in(const json::object& answer) {
+  const json::value& master = answer.at("master");
+  MasterSettings::Options options;
+  for (const auto& option : master.at("options").as_object()) {
+    options.emplace(option.key(), option.value().as_string());
+  }
+  return MasterSettings::from(std::string(master.at("provider").as_string()), options);
+}
+
+std::string describe(const MasterSettings& master) {
+  std::string text = master.provider;
+  for (const auto& [name, value] : master.options) text += fmt::format(", {} {}", name, visible(value));
+  return text;
+}
+
+}  // namespace
+
+MasterSettings MasterChoice::settings() const {
+  MasterSettings master = MasterSettings::from(provider.empty() ? "file" : provider, options);
+  for (const MasterOption& option : master.about().options) {
+    if (option.kind != MasterOption::Kind::path || !options.contains(option.name)) continue;
+    master.options[option.name] = std::filesystem::absolute(options.at(option.name));
+  }
+  return master;
+}
+
+MasterSettings with_secret(MasterSettings master, SecretUse use) {
+  const MasterProvider& provider = master.about();
+  if (provider.secret_variable == nullptr) return master;
+  const bool is_new = provider.name == "passphrase" && use != SecretUse::existing;
+  // The old passphrase may well be in the environment, and must not be taken for the new one.
+  const bool replaces = is_new && use == SecretUse::replacement;
+  std::string secret = secret_from(replaces ? "TRIAS_NEW_MASTER_PASSPHRASE" : provider.secret_variable,
+                                   fmt::format("Type the {}{}: ", is_new ? "new " : "", provider.secret_name),
+                                   is_new ? Ask::twice : Ask::once, provider.secret_name);
+  master.secret = crypto::Secret::take(secret);
+  return master;
+}
+
+void keys_list(const LoginOptions& login, Format format) {
+  const json::object answer = log_in(login).get("/v1/keys");
+  print(
+      listing(answer.at("keys").as_array(), {"name", "version", "id", "mode", "cipher", "created"}, format));
+  if (format == Format::table) print(fmt::format("\nMaster key: {}\n", describe(master_in(answer))));
+}
+
+void keys_rotate_master(const LoginOptions& login, const MasterChoice& choice) {
+  if (choice.provider.empty() && !choice.options.empty()) {
+    throw std::runtime_error("name the provider that these options are for, with --to");
+  }
+  const AdminClient client = log_in(login);
+  const MasterSettings now = master_in(client.get("/v1/keys"));
+  // So that `--to file` doesn't move a key file back into the server's folder.
+  const bool stays = choice.provider.empty() || (choice.provider == now.provider && choice.options.empty());
+  const MasterSettings next = with_secret(stays ? now : choice.settings(), SecretUse::replacement);
+  json::object options;
+  for (const auto& [name, value] : next.options) options[name] = value;
+  const std::string secret(next.secret.view());
+  client.post("/v1/keys/master", {{"provider", next.provider}, {"options", options}, {"secret", secret}});
+  const MasterProvider& provider = next.about();
+  print(fmt::format("A new master key is in force: {}.\n{}\n", describe(next),
+                    provider.secret_variable == nullptr
+                        ? "Back up the new key file, together with keys/keys.db."
+                        : fmt::format("From now on `trias serve` needs the {}, in {} or at a prompt.",
+                                      provider.secret_name, provider.secret_variable)));
+}
+
+}  // namespace trias::proxy
