@@ -1,11 +1,6 @@
 // Master keys that this process holds itself: from a file, or from a passphrase.
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sodium.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <system_error>
 
 #include "crypto/ciphers.hpp"
 #include "crypto/master/master_key.hpp"
@@ -18,7 +13,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t master_key_size = key_size(Cipher::aes);
 constexpr std::string_view file_magic = "trias-master-key";
-constexpr std::size_t largest_key_file = 4096;
 
 // Format 1 of a wrapped key fixes these: RFC 9106's second recommendation, with libsodium's single lane.
 constexpr char passphrase_format = 1;
@@ -122,8 +116,7 @@ Secret generate_key_file() {
 }
 
 std::unique_ptr<MasterKey> key_file_master(std::string_view text, const fs::path& file) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  if (text.find('\0') != std::string_view::npos) reject(file, "is not UTF-8 text");
+  text = without_editor_marks(text);
   if (take_word(text) != file_magic) reject(file, fmt::format("does not start with {}", file_magic));
   if (take_word(text) != "1") reject(file, "is damaged, or was written by a newer Trias");
   const std::string_view hex = take_word(text);
@@ -138,18 +131,7 @@ std::unique_ptr<MasterKey> key_file_master(std::string_view text, const fs::path
 }
 
 std::unique_ptr<MasterKey> read_key_file(const fs::path& file) {
-  // Not a stream, whose buffer would keep a copy. O_NONBLOCK, in case it is a pipe.
-  const int descriptor = ::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status {};
-  Secret text(largest_key_file);
-  const bool opened = descriptor >= 0 && ::fstat(descriptor, &status) == 0;
-  const ssize_t size = opened ? ::read(descriptor, text.data(), text.size()) : -1;
-  const int error = errno;
-  if (descriptor >= 0) ::close(descriptor);
-  if (size < 0 && error == ENOENT) reject(file, "is missing: restore it from a backup");
-  if (size < 0) reject(file, "can't be read: " + std::generic_category().message(error));
-  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) reject(file, "is open to other users; give it mode 0600");
-  return key_file_master(text.view().substr(0, size), file);
+  return key_file_master(read_secret_file(file, "master key").view(), file);
 }
 
 std::unique_ptr<MasterKey> passphrase_master(Secret passphrase) {

@@ -27,11 +27,15 @@ class MasterKey {
   virtual Secret unwrap(std::string_view wrapped) = 0;
 };
 
+// Refuses a file that other users may read or write, or that is not short UTF-8 text. `what` is for messages.
+Secret read_secret_file(const std::filesystem::path& file, std::string_view what);
+// Drops a byte-order mark from the start, and line breaks from the end.
+std::string_view without_editor_marks(std::string_view text);
+
 // The text of a key file that holds a new key.
 Secret generate_key_file();
 // `file` is only for messages.
 std::unique_ptr<MasterKey> key_file_master(std::string_view text, const std::filesystem::path& file);
-// Refuses a file that other users may read or write.
 std::unique_ptr<MasterKey> read_key_file(const std::filesystem::path& file);
 
 std::unique_ptr<MasterKey> passphrase_master(Secret passphrase);

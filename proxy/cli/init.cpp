@@ -123,6 +123,16 @@ void set_up_upstream(const ServerFolder& folder, const Settings& settings, const
   engine.run("COMMIT");
 }
 
+std::string what_to_keep(const ServerFolder& folder, const MasterSettings& master) {
+  const MasterProvider& provider = master.about();
+  if (provider.secret_variable != nullptr) {
+    return fmt::format("Each start needs the {0}: in {1}, in a file named by {1}_FILE, or at a prompt.",
+                       provider.secret_name, provider.secret_variable);
+  }
+  return fmt::format("Back up the master key, {}: encrypted data is lost without it.",
+                     master.key_file(folder.path).string());
+}
+
 }  // namespace
 
 Settings PortOptions::applied_to(Settings settings) const {
@@ -171,8 +181,8 @@ void init(const ServerFolder& folder, const Settings& settings) {
   const FirstSecrets first = FirstSecrets::choose();
   NewFolder made(folder);
   initialize(folder, settings, first, signals);
-  print(fmt::format("{}\nStart the server with: trias serve {}\n", first.describe(),
-                    shell_word(folder.path.string())));
+  print(fmt::format("{}\n{}\nStart the server with: trias serve {}\n", first.describe(),
+                    what_to_keep(folder, settings.master_key), shell_word(folder.path.string())));
   made.keep();  // only now: the folder is of no use without what was printed
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "proxy/cli/master_secret.hpp"
+
 namespace trias::proxy {
 namespace {
 
@@ -30,19 +32,6 @@ MasterSettings MasterChoice::settings() const {
     if (option.kind != MasterOption::Kind::path || !options.contains(option.name)) continue;
     master.options[option.name] = std::filesystem::absolute(options.at(option.name));
   }
-  return master;
-}
-
-MasterSettings with_secret(MasterSettings master, SecretUse use) {
-  const MasterProvider& provider = master.about();
-  if (provider.secret_variable == nullptr) return master;
-  const bool is_new = provider.name == "passphrase" && use != SecretUse::existing;
-  // The old passphrase may well be in the environment, and must not be taken for the new one.
-  const bool replaces = is_new && use == SecretUse::replacement;
-  std::string secret = secret_from(replaces ? "TRIAS_NEW_MASTER_PASSPHRASE" : provider.secret_variable,
-                                   fmt::format("Type the {}{}: ", is_new ? "new " : "", provider.secret_name),
-                                   is_new ? Ask::twice : Ask::once, provider.secret_name);
-  master.secret = crypto::Secret::take(secret);
   return master;
 }
 

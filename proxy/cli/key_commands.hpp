@@ -1,4 +1,4 @@
-// `trias keys`, and how any command gets at a master key's secret.
+// `trias keys`
 #pragma once
 
 #include <string>
@@ -17,11 +17,6 @@ struct MasterChoice {
   // Relative paths start at the working folder.
   MasterSettings settings() const;
 };
-
-enum class SecretUse : std::uint8_t { first, existing, replacement };
-
-// Adds the passphrase, token or PIN, from the environment or a prompt. Call it before signals are blocked.
-MasterSettings with_secret(MasterSettings master, SecretUse use);
 
 void keys_list(const LoginOptions& login, Format format);
 void keys_rotate_master(const LoginOptions& login, const MasterChoice& choice);

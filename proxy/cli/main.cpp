@@ -10,6 +10,7 @@
 #include "proxy/cli/demo.hpp"
 #include "proxy/cli/init.hpp"
 #include "proxy/cli/key_commands.hpp"
+#include "proxy/cli/master_secret.hpp"
 #include "proxy/cli/server.hpp"
 
 namespace trias::proxy {

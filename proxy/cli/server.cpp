@@ -11,7 +11,7 @@
 
 #include "crypto/primitives.hpp"
 #include "proxy/admin/api.hpp"
-#include "proxy/cli/key_commands.hpp"
+#include "proxy/cli/master_secret.hpp"
 #include "proxy/engine/control_connection.hpp"
 #include "proxy/keys/custody.hpp"
 #include "proxy/session/io_thread.hpp"

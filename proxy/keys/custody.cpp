@@ -69,9 +69,8 @@ void KeyCustody::check_allowed(const MasterSettings& next) const {
   if (next.names_same_key(master_)) return;
   if (next.provider == "file" && !next.names_same_key({})) {
     throw MasterKeyError(
-        "a new key file is written only to keys/master.key: move it on the host afterwards, and set key_file "
-        "in "
-        "trias.yaml");
+        "a new key file is written only to keys/master.key: "
+        "move it on the host afterwards, and set key_file in trias.yaml");
   }
   if (next.provider != "pkcs11") return;
   const std::string& module = next.options.at("pkcs11_module");

@@ -116,6 +116,7 @@ void configure(SQLite::Database& database) {
 
 std::vector<MasterRow> read_masters(SQLite::Database& database) {
   const int version = database.execAndGet("PRAGMA user_version").getInt();
+  if (version == 0) throw std::runtime_error("it is empty, or is not a key store: restore it from a backup");
   if (version != format_version) {
     throw std::runtime_error(
         fmt::format("it has format {}; this Trias knows format {}", version, format_version));
@@ -194,8 +195,13 @@ class KeyStore::State {
       for (const auto& [id, entry] : by_id) put(entry, next_key);
     });
     store_key_ = std::move(next_key);
-    if (put_in_force) put_in_force();
-    write([&] { database_.exec("DELETE FROM masters WHERE successor IS NOT NULL"); });
+    try {
+      if (put_in_force) put_in_force();
+      write([&] { database_.exec("DELETE FROM masters WHERE successor IS NOT NULL"); });
+    } catch (const std::exception& error) {
+      throw std::runtime_error(
+          fmt::format("the rotation did not finish, so the old master key still works: {}", error.what()));
+    }
   }
 
   // Needs `disk` or `memory`.
