@@ -23,6 +23,8 @@ ROUTES = [
     ("POST", "/v1/administrators/dismiss", {"name": "nobody"}, set(ADMINISTRATORS), 404),
     ("POST", "/v1/account/claim", {"code": "0", "password": "short"}, ANYONE, 422),
     ("POST", "/v1/account/password", {"password": "short"}, ANYONE, 422),
+    ("GET", "/v1/keys", None, SECURITY, 200),
+    ("POST", "/v1/keys/master", {"provider": "file"}, SECURITY, 200),
 ]
 
 

@@ -1,4 +1,4 @@
-"""Runs programs, with none of the caller's PostgreSQL or Trias settings."""
+"""Runs programs, with none of the caller's PostgreSQL, Trias or Vault settings."""
 
 import os
 import pwd
@@ -40,7 +40,8 @@ def wait_until(condition: Callable[[], T], what: str, seconds: float = 60) -> T:
 
 
 def environment(added: Mapping[str, str] | None = None) -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "TRIAS_"))}
+    foreign = ("PG", "TRIAS_", "VAULT_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     return {
         **kept,
         "PATH": f"{POSTGRES_PROGRAMS}:{kept['PATH']}:/usr/sbin",

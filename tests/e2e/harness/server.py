@@ -6,7 +6,7 @@ import json
 import os
 import signal
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +31,11 @@ class Server:
         self.daemon: Daemon
         self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
 
-    def init(self) -> "Server":
-        options = ["--port", self.port, "--admin-port", self.admin_port]
-        options += ["--upstream", self.upstream] if self.upstream else []
+    def init(self, *options: object, **env: str) -> "Server":
+        options += ("--port", self.port, "--admin-port", self.admin_port)
+        options += ("--upstream", self.upstream) if self.upstream else ()
         passwords = {f"TRIAS_{name.upper()}_PASSWORD": self.passwords[name] for name in ADMINISTRATORS}
-        trias("init", self.folder, *options, env=passwords)
+        trias("init", self.folder, *options, env=passwords | env)
         return self
 
     def copy(self, folder: Path) -> "Server":
@@ -54,8 +54,8 @@ class Server:
             settings[name].update(values)
         file.write_text(yaml.safe_dump(settings))
 
-    def start(self) -> "Server":
-        self.daemon = Daemon([TRIAS, "serve", self.folder], self.folder.with_suffix(".log"))
+    def start(self, under: Sequence[object] = (), **env: str) -> "Server":
+        self.daemon = Daemon([*under, TRIAS, "serve", self.folder], self.folder.with_suffix(".log"), env)
         self.daemon.wait_for("ready: ")
         return self
 
