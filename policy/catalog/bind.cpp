@@ -63,7 +63,8 @@ Relation read_relation(Node node) {
   for (const Node& index : node["indexes"].items()) {
     relation.indexes.push_back({static_cast<std::uint32_t>(index["oid"].integer()),
                                 std::string(index["name"].text()), index["primary"].flag(),
-                                index["plain"].flag(), index["leakproof"].flag(), index["columns"].texts()});
+                                index["plain"].flag(), index["leakproof"].flag(), index["columns"].texts(),
+                                index["keys"].texts()});
   }
   return relation;
 }
@@ -223,6 +224,28 @@ void spread_faults(Catalog& catalog, const Relation& table) {
   }
 }
 
+void note_order(Catalog& catalog, Relation& table, const Index& index, const Column& key) {
+  for (Column& column : table.columns) {
+    if (column.name == key.name) {
+      column.is_sort_key = true;
+    } else if (std::ranges::count(index.columns, column.name) > 0) {
+      column.sorted_by.insert(key.rule);
+    }
+  }
+  for (const std::uint32_t oid : table.parents) {
+    if (catalog.by_oid.contains(oid)) note_order(catalog, *catalog.by_oid[oid], index, key);
+  }
+}
+
+void note_orders(Catalog& catalog, Relation& table) {
+  for (const Index& index : table.indexes) {
+    for (const std::string& name : index.keys) {
+      const Column* key = table.column(name);
+      if (key != nullptr && key->rule != nullptr) note_order(catalog, table, index, *key);
+    }
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_view description) {
@@ -239,6 +262,7 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
   Binder(*catalog, root).bind();
   for (const auto& [oid, relation] : catalog->by_oid) {
     if (!relation->fault.empty()) spread_faults(*catalog, *relation);
+    note_orders(*catalog, *relation);
   }
   trace_views(*catalog);
   review_stored_code(*catalog, binding, root);

@@ -66,10 +66,10 @@ bool is_closed_function(std::string_view name) {
   return starts_with_any(name,
                          {"query_to_xml", "table_to_xml", "cursor_to_xml", "schema_to_xml", "database_to_xml",
                           "pg_read_file", "pg_read_binary_file", "pg_ls_", "pg_logical_slot_"}) ||
-         is_one_of(name,
-                   {"ts_stat", "ts_rewrite", "pg_stat_file", "lo_import", "lo_export", "currtid", "currtid2",
-                    "pg_file_write", "pg_file_rename", "pg_file_unlink", "pg_logdir_ls", "trias_pseudonym",
-                    "pg_create_logical_replication_slot", "pg_create_physical_replication_slot"});
+         is_one_of(name, {"ts_stat", "ts_rewrite", "pg_stat_file", "lo_import", "lo_export", "currtid",
+                          "currtid2", "pg_file_write", "pg_file_rename", "pg_file_unlink", "pg_logdir_ls",
+                          "trias_pseudonym", "hashnameextended", "pg_create_logical_replication_slot",
+                          "pg_create_physical_replication_slot"});
 }
 
 bool is_revealing_function(std::string_view name) {

@@ -33,6 +33,7 @@ Facts facts_of(const Catalog* catalog, bool only_protection) {
     for (const Column& column : relation.columns) {
       if (column.rule != nullptr) add(column.name, fmt::ptr(column.rule));
       if (!only_protection) add(column.name, column.type);
+      if (column.is_sort_key || !column.sorted_by.empty()) add(column.name, column.sorted_by.size());
     }
     for (const ColumnRule* rule : relation.computes_on) add("computes on", fmt::ptr(rule));
     if (relation.labelled) add("labelled", relation.bypasses_labels);

@@ -27,6 +27,11 @@ struct Column {
   std::string bound_to;     // its name in the policy when last installed
   std::string policy_name;  // its name in the policy now; empty if the policy doesn't name it
   const ColumnRule* rule = nullptr;
+
+  // A scan of an index on a protected column would give rows in the order of its real values.
+  std::set<const ColumnRule*> sorted_by;  // the protected keys of the indexes that hold this column
+  bool is_sort_key = false;               // it is such a key
+  NameSet anchors;                        // for a view's: columns that can't be had from those indexes
 };
 
 struct Index {
@@ -36,6 +41,7 @@ struct Index {
   bool plain = false;      // not unique, partial or on an expression
   bool leakproof = false;  // usable under row security
   std::vector<std::string> columns;
+  std::vector<std::string> keys;  // those by which it is ordered
 };
 
 // A protected table, one of its partitions or children, or a view that reads one.

@@ -129,6 +129,8 @@ SELECT json_build_object(
             JOIN pg_amop ON amopfamily = opcfamily AND amoplefttype = opcintype
             JOIN pg_operator op ON op.oid = amopopr JOIN pg_proc f ON f.oid = oprcode
             WHERE k.oid = indclass[0] AND proleakproof),
+          'keys', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND (
+            attnum = ANY (indkey[:indnkeyatts - 1]) OR indexprs::text ~ (':varattno ' || attnum || ' '))),
           'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND (attnum = ANY (indkey)
             OR concat(indexprs, indpred) ~ (':varattno ' || attnum || ' ')))))
         FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid),

@@ -132,6 +132,11 @@ class Reviewer {
     for (const auto& [name, privileged] : catalog_.privileged) {
       if (privileged.opaque || !privileged.reads.empty()) trust(name);
     }
+    for (const TableRule* rule : catalog_.rules) {
+      // Upserts and merges repeat it in the client's own statement.
+      if (rule->rows && !rule->rows->label_from.empty())
+        trust_mentions(Mentions(Tokens(rule->rows->label_from)));
+    }
     for (std::size_t known = 0; known != catalog_.trusted_mentions.names.size();) {
       known = catalog_.trusted_mentions.names.size();
       for (const Node& item : description_["code"].items()) {
@@ -153,16 +158,18 @@ class Reviewer {
   }
 
   void trust(const std::string& name) {
-    Mentions& trusted = catalog_.trusted_mentions;
-    trusted.calls.insert(name);
+    catalog_.trusted_mentions.calls.insert(name);
     for (auto [entry, end] = routines_.equal_range(name); entry != end; ++entry) {
-      if (std::exchange(entry->second.handles, true)) continue;
-      const Mentions& mentions = entry->second.body.mentions;
-      trusted.names.insert(mentions.names.begin(), mentions.names.end());
-      trusted.relations.insert(mentions.relations.begin(), mentions.relations.end());
-      for (const std::string& callee : mentions.calls) trust(callee);
-      for (const std::string& callee : mentions.attributes) trust(callee);
+      if (!std::exchange(entry->second.handles, true)) trust_mentions(entry->second.body.mentions);
     }
+  }
+
+  void trust_mentions(const Mentions& mentions) {
+    Mentions& trusted = catalog_.trusted_mentions;
+    trusted.names.insert(mentions.names.begin(), mentions.names.end());
+    trusted.relations.insert(mentions.relations.begin(), mentions.relations.end());
+    for (const std::string& callee : mentions.calls) trust(callee);
+    for (const std::string& callee : mentions.attributes) trust(callee);
   }
 
   void add_routine(const Routine& routine) {

@@ -10,8 +10,9 @@ namespace trias::policy {
 namespace {
 
 // Masking after an outer join would put a value where the join left NULL.
-bool masks_null(const ColumnRule& rule) {
-  return rule.mask && (rule.mask->kind == Mask::Kind::redact || rule.mask->kind == Mask::Kind::value);
+bool masks_null(const ColumnRule* rule) {
+  return rule != nullptr && rule->mask &&
+         (rule->mask->kind == Mask::Kind::redact || rule->mask->kind == Mask::Kind::value);
 }
 
 bool passes_rows_through(Node select) {
@@ -63,22 +64,41 @@ class Tracer {
                              std::ranges::any_of(references_.all(), [&](const Reference& reference) {
                                return reference.may_take_row(alias, source);
                              });
+    const bool is_traced = !untraceable && top_level != nullable_.end();
+    std::multimap<const Column*, Column*> passed_on;
     for (const Column& column : source.columns) {
-      if (column.rule == nullptr) continue;
-      if (untraceable || references_.joins_using(column.name)) view_.computes_on.insert(column.rule);
+      bool is_computed_on = untraceable || references_.joins_using(column.name);
+      bool is_used = is_computed_on;
       for (const Reference& reference : references_.all()) {
         if (!reference.may_name(alias, column.name)) continue;
+        is_used = true;
         const auto output = outputs_.find(reference.node["location"].integer());
-        const bool passed_on = !untraceable && output != outputs_.end() && top_level != nullable_.end() &&
-                               (reference.length > 1 || from_items_ == 1) &&
-                               !(top_level->second && masks_null(*column.rule));
-        if (passed_on) {
-          view_.columns[output->second].rule = column.rule;
+        if (is_traced && output != outputs_.end() && (reference.length > 1 || from_items_ == 1) &&
+            !(top_level->second && masks_null(column.rule))) {
+          passed_on.emplace(&column, &view_.columns[output->second]);
         } else {
-          view_.computes_on.insert(column.rule);
+          is_computed_on = true;
         }
       }
+      if (is_computed_on && column.rule != nullptr) view_.computes_on.insert(column.rule);
+      if (is_used) view_.computes_on.insert(column.sorted_by.begin(), column.sorted_by.end());
     }
+    for (const auto& [column, output] : passed_on) {
+      if (column->rule != nullptr) pass_on(source, *column, *output, passed_on);
+    }
+  }
+
+  void pass_on(const Relation& source, const Column& column, Column& output,
+               const std::multimap<const Column*, Column*>& passed_on) {
+    output.rule = column.rule;
+    output.is_sort_key = column.is_sort_key;
+    if (!column.is_sort_key) return;
+    for (const auto& [other, other_output] : passed_on) {
+      if (source.is_view() ? column.anchors.contains(other->name)
+                           : other != &column && !other->sorted_by.contains(column.rule))
+        output.anchors.insert(other_output->name);
+    }
+    if (output.anchors.empty()) view_.computes_on.insert(column.rule);
   }
 
   const Catalog& catalog_;

@@ -126,15 +126,21 @@ class Query {
     require_approval(tokens_, context_, std::move(concern), plan_);
   }
 
+  // Another use of a table can reach an assignment under any name.
   bool assigns_from_restricted(const Use& target) const {
-    const References read(
+    if (target.statement.is("DeleteStmt") || viewer_.resolve(target.range_var) == nullptr) return false;
+    const References assigned(
         target.statement[target.statement.is("MergeStmt") ? "mergeWhenClauses" : "targetList"]);
-    const Relation* written = viewer_.resolve(target.range_var);
     return std::ranges::any_of(rewrite_.uses, [&](const Use& use) {
       const Relation* relation = viewer_.resolve(use.range_var);
-      if (relation == nullptr || written == nullptr) return false;
+      if (relation == nullptr) return false;
+      if (viewer_.must_expand(*relation)) return true;
+      const References& read = use.is_target ? assigned : rewrite_.references;
+      const std::string_view alias = alias_of(use.range_var);
+      const bool whole_row =
+          use.is_target ? read.may_take_row(alias, *relation) : takes_whole_row(rewrite_, use, *relation);
       return std::ranges::any_of(relation->columns, [&](const Column& column) {
-        return viewer_.is_restricted(column) && read.may_name(alias_of(use.range_var), column.name);
+        return viewer_.is_restricted(column) && (whole_row || read.may_name(alias, column.name));
       });
     });
   }

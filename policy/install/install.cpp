@@ -35,18 +35,32 @@ std::string hmac_pad(std::string key, char pad) {
   return fmt::format("decode('{}', 'hex')", crypto::to_hex(key));
 }
 
+// The engine runs a client's leakproof conditions before row security's if they cost less, although one may
+// hold a constant part that fails, and so tells that a hidden row got that far. Neither function here is ever
+// called: the first has a negative cost, which puts the test in front, and the second restores the sum.
+std::string tested_first(const std::string& test, const std::string& label) {
+  return fmt::format(
+      "coalesce({}, hashnameextended(CURRENT_USER, 0) IS NULL) IS TRUE AND "
+      "coalesce({} IS NULL, trias_private.ballast()) IS NOT NULL",
+      test, label);
+}
+
 std::string policies_script(const Relation& table, const std::string& label) {
   const std::string verdict = fmt::format("(SELECT trias_private.verdicts()) ->> {}", label);
   const std::string exact = fmt::format("coalesce({}, trias.verdict({})) COLLATE \"C\"", verdict, label);
+  const auto first = [&](std::string_view test) {
+    return tested_first(fmt::format("{} {}", exact, test), label);
+  };
   // Policies of one kind are ORed, so beside a table's own ours must be of the other kind.
   return fmt::format(
       "ALTER TABLE {0} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;\n"
-      "CREATE POLICY \"trias select\" ON {0} AS {1} FOR SELECT USING ({2} <> 'n');\n"
+      "CREATE POLICY \"trias select\" ON {0} AS {1} FOR SELECT USING ({2});\n"
       "CREATE POLICY \"trias insert\" ON {0} AS {1} FOR INSERT WITH CHECK ({3});\n"
-      "CREATE POLICY \"trias update\" ON {0} AS {1} FOR UPDATE USING ({2} = 'w') WITH CHECK ({3});\n"
-      "CREATE POLICY \"trias delete\" ON {0} AS {1} FOR DELETE USING ({2} = 'w');\n",
-      table.sql_name(), table.own_row_security ? "RESTRICTIVE" : "PERMISSIVE", exact,
-      fmt::format("CASE WHEN {} = 'w' THEN true ELSE trias_private.admit({}) END", verdict, label));
+      "CREATE POLICY \"trias update\" ON {0} AS {1} FOR UPDATE USING ({4}) WITH CHECK ({3});\n"
+      "CREATE POLICY \"trias delete\" ON {0} AS {1} FOR DELETE USING ({4});\n",
+      table.sql_name(), table.own_row_security ? "RESTRICTIVE" : "PERMISSIVE", first("<> 'n'"),
+      fmt::format("CASE WHEN {} = 'w' THEN true ELSE trias_private.admit({}) END", verdict, label),
+      first("= 'w'"));
 }
 
 std::string triggers_script(const Relation& table, const LabelScheme& labels) {
@@ -163,6 +177,11 @@ std::string key_script(std::string_view purpose, std::string_view key) {
       "ON CONFLICT (purpose) DO UPDATE SET "
       "database = excluded.database, inner_pad = excluded.inner_pad, outer_pad = excluded.outer_pad;\n",
       quote_literal(purpose), hmac_pad(std::string(key), 0x36), hmac_pad(std::string(key), 0x5c));
+}
+
+// On a built-in that SQL has no use for, since a dump of our own function with such a cost wouldn't restore.
+std::string_view test_order_script() {
+  return "UPDATE pg_proc SET procost = -1e6 WHERE oid = 'hashnameextended'::regproc AND procost > 0;\n";
 }
 
 std::string clearances_script(const Policy& policy, std::int64_t version) {

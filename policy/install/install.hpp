@@ -15,6 +15,9 @@ inline constexpr int engine_format = 1;
 std::string_view schema_script();
 std::string key_script(std::string_view purpose, std::string_view key);
 
+// Lets the label test run before any condition of a client's.
+std::string_view test_order_script();
+
 // Label names and clearances. No account is claimed until claims_script says so.
 std::string clearances_script(const Policy& policy, std::int64_t version);
 std::string claims_script(const std::map<std::string, std::uint32_t>& holders);

@@ -29,6 +29,13 @@ std::vector<std::string> notes_on(const Catalog& catalog) {
         fmt::format("routine {} can show {} the columns of {} unmasked", routine.signature, callers, tables));
   }
   for (const auto& [name, table] : catalog.relations) {
+    for (const Column& column : table.columns) {
+      if (column.sorted_by.empty()) continue;
+      notes.push_back(fmt::format(
+          "{}.{} shares an index with the protected column {}, so accounts that can't read that one in full "
+          "search it without an index",
+          table.display(), display_name(column.name), display_name((*column.sorted_by.begin())->name)));
+    }
     for (const Index& index : table.indexes) {
       if (!table.labelled || index.leakproof) continue;
       notes.push_back(

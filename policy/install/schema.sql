@@ -157,6 +157,9 @@ BEGIN
   RETURN trias_private.judge(who, found_label.needs, found_label.any_of);
 END $$;
 
+CREATE FUNCTION trias_private.ballast() RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1e6 AS 'BEGIN RETURN true; END';
+
 CREATE FUNCTION trias.label_or(label text, fallback text) RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -38,7 +38,8 @@ Staging stage(const Relation& table, const Columns& columns) {
     names.push_back(quote_name(column->name));
     definitions.push_back(fmt::format("{} {}", names.back(), column->type));
   }
-  return {fmt::format("CREATE TABLE {} ({}) USING heap", staging_table, fmt::join(definitions, ", ")),
+  return {table.name,
+          fmt::format("CREATE TABLE {} ({}) USING heap", staging_table, fmt::join(definitions, ", ")),
           fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT * FROM {}", table.sql_name(),
                       fmt::join(names, ", "), staging_table),
           fmt::format("DROP TABLE {}", staging_table)};
@@ -50,8 +51,9 @@ std::string masked_query(const Viewer& viewer, const Relation& table, const Colu
     std::string item = viewer.select_list(table, {}, [&](const Column& each) { return &each == column; });
     if (!item.empty()) items.push_back(std::move(item));
   }
-  return fmt::format("(SELECT {} FROM ONLY {} WHERE {})", fmt::join(items, ", "), table.sql_name(),
-                     row_security_check(table));
+  return fmt::format(
+      "(SELECT {} FROM ONLY {} {})", fmt::join(items, ", "), table.sql_name(),
+      viewer.safeguards(table, [&](const Column& each) { return std::ranges::count(columns, &each) > 0; }));
 }
 
 }  // namespace

@@ -11,6 +11,8 @@ namespace trias::policy {
 // The engine refuses COPY FROM under row security, so the rows go to a temporary table and are inserted from
 // it.
 struct Staging {
+  static constexpr std::string_view name = "trias staging";
+  std::string table;  // the real one's name
   std::string create;
   std::string insert;
   std::string drop;

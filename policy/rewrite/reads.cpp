@@ -40,21 +40,19 @@ void enclose(Rewrite& rewrite, const Use& use, const std::string& opening, const
   rewrite.stand_ins.insert(alias_of(use.range_var));
 }
 
-bool takes_whole_row(const Rewrite& rewrite, const Use& use, const Relation& relation) {
-  const auto is_bare_star = [](Node target) {
-    return target["val"].is("ColumnRef") && target["val"]["fields"].items().at(0).is("A_Star");
-  };
-  return use.in_opaque_join || use.range_var["alias"]["colnames"] ||
-         rewrite.references.may_take_row(alias_of(use.range_var), relation) ||
-         std::ranges::any_of(use.statement["targetList"].items(), is_bare_star) ||
-         std::ranges::any_of(use.statement["returningList"].items(), is_bare_star);
-}
-
 // The column reference that a GROUP BY item stands for, if it does for one.
-Node grouped_column(Rewrite& rewrite, Node select, Node item) {
-  if (!item.is("A_Const")) return item.is("ColumnRef") ? item : Node();
-  rewrite.depends_on_literals = true;
+Node grouped_column(Rewrite& rewrite, const Relation& table, Node select, Node item) {
   const std::vector<Node> targets = select["targetList"].items();
+  if (item.is("ColumnRef")) {
+    const Reference name(item);
+    const auto output =
+        std::ranges::find(targets, name.name, [](Node target) { return target["name"].text(); });
+    const bool is_output = name.length == 1 && table.column(name.name) == nullptr &&
+                           output != targets.end() && (*output)["val"].is("ColumnRef");
+    return is_output ? (*output)["val"] : item;
+  }
+  if (!item.is("A_Const")) return {};
+  rewrite.depends_on_literals = true;
   const auto position = static_cast<std::size_t>(item["ival"]["ival"].integer());
   const Node value = position >= 1 && position <= targets.size() ? targets[position - 1]["val"] : Node();
   return value.is("ColumnRef") ? value : Node();
@@ -70,7 +68,7 @@ void complete_grouping(Rewrite& rewrite, const Use& use, const Relation& table, 
   Node last;
   for (const std::string& name : key->columns) {
     const auto item = std::ranges::find_if(items, [&](Node each) {
-      const Node column = grouped_column(rewrite, use.statement, each);
+      const Node column = grouped_column(rewrite, table, use.statement, each);
       return column && Reference(column).may_name(alias, name);
     });
     if (item == items.end() || rewrite.viewer.is_restricted(*table.column(name))) return;
@@ -78,7 +76,8 @@ void complete_grouping(Rewrite& rewrite, const Use& use, const Relation& table, 
   }
   std::string implied;
   for (const Column& column : table.columns) {
-    const bool has_equality = column.category != 'G' && !is_one_of(column.type_name, {"json", "xml"});
+    const bool has_equality =
+        column.category != 'G' && !is_one_of(column.type_name, {"json", "xml", "_json", "_xml"});
     if (has_equality && rewrite.viewer.sight(column) != Sight::omitted &&
         (whole_row || rewrite.references.may_name(alias, column.name))) {
       implied += fmt::format(", {}.{}", quote_name(alias), quote_name(column.name));
@@ -106,18 +105,28 @@ void expand_view(Rewrite& rewrite, const Use& use, const Relation& view) {
 
 }  // namespace
 
+bool takes_whole_row(const Rewrite& rewrite, const Use& use, const Relation& relation) {
+  const auto is_bare_star = [](Node target) {
+    return target["val"].is("ColumnRef") && target["val"]["fields"].items().at(0).is("A_Star");
+  };
+  return use.in_opaque_join || use.range_var["alias"]["colnames"] ||
+         rewrite.references.may_take_row(alias_of(use.range_var), relation) ||
+         std::ranges::any_of(use.statement["targetList"].items(), is_bare_star) ||
+         std::ranges::any_of(use.statement["returningList"].items(), is_bare_star);
+}
+
 void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation) {
   if (rewrite.viewer.must_expand(relation)) return expand_view(rewrite, use, relation);
   const std::string_view alias = alias_of(use.range_var);
   const bool whole_row = takes_whole_row(rewrite, use, relation);
-  const bool exposed = std::ranges::any_of(relation.columns, [&](const Column& column) {
-    return rewrite.viewer.is_restricted(column) &&
+  const auto exposed = [&](const Column& column) {
+    return rewrite.viewer.is_rewritten(column) &&
            (whole_row || rewrite.references.may_name(alias, column.name));
-  });
-  if (!exposed) return;
+  };
+  if (std::ranges::none_of(relation.columns, exposed)) return;
   enclose(rewrite, use,
           fmt::format("SELECT {} FROM", stand_in_columns(rewrite, relation, alias, {}, whole_row)),
-          "WHERE " + row_security_check(relation));
+          rewrite.viewer.safeguards(relation, exposed));
   complete_grouping(rewrite, use, relation, whole_row);
 }
 

@@ -43,6 +43,9 @@ void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation);
 void protect_target(Rewrite& rewrite, const Use& use, const Relation& relation);
 void filter_statistics(Rewrite& rewrite, const Use& use);
 
+// Whether a read may use columns without naming them.
+bool takes_whole_row(const Rewrite& rewrite, const Use& use, const Relation& relation);
+
 // What a subquery that stands in for the relation must select. Records the columns that it hides.
 std::string stand_in_columns(Rewrite& rewrite, const Relation& relation, std::string_view alias,
                              std::string_view qualifier, bool whole_row);

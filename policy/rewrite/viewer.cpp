@@ -8,6 +8,24 @@
 #include "policy/sql/quote.hpp"
 
 namespace trias::policy {
+namespace {
+
+// Stops a masked read from passing for a whole one.
+std::string row_security_check(const Relation& relation) {
+  const Refusal partial =
+      denied("row_security is off, but this read of " + relation.display() + " would be masked",
+             "A masked copy is no backup. To make one anyway, set row_security = on.");
+  return fmt::format(
+      "CASE WHEN pg_catalog.current_setting('row_security')::pg_catalog.bool THEN true ELSE {} END",
+      refuse_sql(partial));
+}
+
+bool hides_any(const Subject& subject, const std::set<const ColumnRule*>& rules) {
+  return std::ranges::any_of(rules,
+                             [&](const ColumnRule* rule) { return subject.sight_of(*rule) != Sight::plain; });
+}
+
+}  // namespace
 
 const Relation* Viewer::resolve(std::string_view schema, std::string_view name) const {
   const auto first = catalog.relations.find(name);
@@ -36,20 +54,42 @@ bool Viewer::is_restricted(const TableRule& rule) const {
 }
 
 bool Viewer::must_expand(const Relation& view) const {
-  return view.bypasses_labels || std::ranges::any_of(view.computes_on, [&](const ColumnRule* rule) {
-           return subject.sight_of(*rule) != Sight::plain;
-         });
+  return view.bypasses_labels || hides_any(subject, view.computes_on);
+}
+
+bool Viewer::is_rewritten(const Column& column) const {
+  return is_restricted(column) || hides_any(subject, column.sorted_by);
+}
+
+std::string Viewer::seen(const Column& column, std::string_view qualifier) const {
+  std::string stored = fmt::format("{}{}", qualifier, quote_name(column.name));
+  // No index serves an expression.
+  if (!is_restricted(column) && hides_any(subject, column.sorted_by))
+    stored = fmt::format("COALESCE({})", stored);
+  return seen_value_sql(sight(column), column, stored);
+}
+
+std::string Viewer::safeguards(const Relation& relation,
+                               const std::function<bool(const Column&)>& wanted) const {
+  NameSet conditions;
+  for (const Column& column : relation.columns) {
+    if (!wanted(column)) continue;
+    if (is_restricted(column)) conditions.insert(row_security_check(relation));
+    // Reading what the index lacks rules out a scan of the index alone.
+    if ((is_restricted(column) && column.is_sort_key) || hides_any(subject, column.sorted_by)) {
+      conditions.insert(fmt::format("({} IS NULL) IS NOT NULL",
+                                    relation.is_view() ? quote_name(*column.anchors.begin()) : "ctid"));
+    }
+  }
+  return conditions.empty() ? "" : fmt::format("WHERE {}", fmt::join(conditions, " AND "));
 }
 
 std::string Viewer::select_list(const Relation& relation, std::string_view qualifier,
                                 const std::function<bool(const Column&)>& wanted) const {
   std::vector<std::string> items;
   for (const Column& column : relation.columns) {
-    const Sight seen = sight(column);
-    if (seen == Sight::omitted || !wanted(column)) continue;
-    const std::string name = quote_name(column.name);
-    const std::string value = seen_value_sql(seen, column, fmt::format("{}{}", qualifier, name));
-    items.push_back(seen == Sight::plain ? value : fmt::format("{} AS {}", value, name));
+    if (sight(column) == Sight::omitted || !wanted(column)) continue;
+    items.push_back(seen(column, qualifier) + (is_rewritten(column) ? " AS " + quote_name(column.name) : ""));
   }
   return fmt::format("{}", fmt::join(items, ", "));
 }
@@ -77,15 +117,6 @@ std::string column_display(const Relation& relation, const Column& column) {
 
 std::string refuse_sql(const Refusal& refusal) {
   return fmt::format("trias.refuse({}, {})", quote_literal(refusal.what()), quote_literal(refusal.hint));
-}
-
-std::string row_security_check(const Relation& relation) {
-  const Refusal partial =
-      denied("row_security is off, but this read of " + relation.display() + " would be masked",
-             "A masked copy is no backup. To make one anyway, set row_security = on.");
-  return fmt::format(
-      "CASE WHEN pg_catalog.current_setting('row_security')::pg_catalog.bool THEN true ELSE {} END",
-      refuse_sql(partial));
 }
 
 }  // namespace trias::policy

@@ -33,7 +33,14 @@ struct Viewer {
   // Whether masking the view's output would come too late.
   bool must_expand(const Relation& view) const;
 
-  // The wanted columns that aren't omitted, as the subject reads them. `qualifier` is empty or ends in a dot.
+  // Whether a statement must read seen() in the column's place.
+  bool is_rewritten(const Column& column) const;
+  // The column as the subject reads it. `qualifier` is empty or ends in a dot.
+  std::string seen(const Column& column, std::string_view qualifier) const;
+  // The WHERE clause of a subquery that selects the wanted columns; it may be empty.
+  std::string safeguards(const Relation& relation, const std::function<bool(const Column&)>& wanted) const;
+
+  // The wanted columns that aren't omitted, as the subject reads them.
   std::string select_list(const Relation& relation, std::string_view qualifier,
                           const std::function<bool(const Column&)>& wanted) const;
   Refusal hidden(const Relation& relation, const Column& column) const;
@@ -45,7 +52,5 @@ std::string column_display(const Relation& relation, const Column& column);
 
 // A boolean expression that raises the refusal in the engine.
 std::string refuse_sql(const Refusal& refusal);
-// A condition that stops a masked read from passing for a whole one.
-std::string row_security_check(const Relation& relation);
 
 }  // namespace trias::policy

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "policy/rewrite/masks.hpp"
 #include "policy/rewrite/rewrite.hpp"
 #include "policy/rewrite/row_label.hpp"
 #include "policy/sql/quote.hpp"
@@ -178,9 +177,7 @@ class Target {
             column.type, compared, seen(column), refuse_sql(changed), stored));
   }
 
-  std::string seen(const Column& column) const {
-    return seen_value_sql(viewer_.sight(column), column, qualifier_ + quote_name(column.name));
-  }
+  std::string seen(const Column& column) const { return viewer_.seen(column, qualifier_); }
 
   void expression(Node node) {
     if (is_repeated_source(node)) return;
@@ -208,8 +205,8 @@ class Target {
 
   void reference(const Reference& reference) {
     if (is_other_table(reference)) return;
-    if (const Column* column = restricted(reference.name);
-        column != nullptr && reference.may_name(alias_, column->name)) {
+    if (const Column* column = relation_.column(reference.name);
+        column != nullptr && viewer_.is_rewritten(*column) && reference.may_name(alias_, column->name)) {
       if (viewer_.sight(*column) == Sight::omitted) throw viewer_.hidden(relation_, *column);
       replace(reference, fmt::format("(SELECT {} AS {})", seen(*column), quote_name(column->name)));
     } else if (reference.may_take_row(alias_, relation_)) {
@@ -235,7 +232,7 @@ class Target {
     bool exposed = whole;
     std::string decoys;
     for (const Column& column : relation_.columns) {
-      if (!viewer_.is_restricted(column) || !inside.may_name(alias_, column.name)) continue;
+      if (!viewer_.is_rewritten(column) || !inside.may_name(alias_, column.name)) continue;
       exposed = true;
       // Twice, so that the bare name is an error rather than a way to the real row.
       if (viewer_.sight(column) == Sight::omitted)

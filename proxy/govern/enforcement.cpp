@@ -43,8 +43,9 @@ Enforcement::Enforcement(ControlConnection& connection, const Secrets& secrets) 
       "BEGIN; SET LOCAL lock_timeout = '10s'; SET LOCAL jit = off; "
       "SELECT pg_advisory_xact_lock(500135584114) WHERE to_regnamespace('trias_private') IS NULL");
   add_schemas(connection_);
-  connection_.run(policy::key_script("run", secrets.key_for("run")) +
-                  policy::key_script("pseudonym", secrets.key_for("pseudonym")));
+  connection_.run(
+      policy::key_script("run", secrets.key_for("run")) +
+      policy::key_script("pseudonym", secrets.key_for("pseudonym")).append(policy::test_order_script()));
 }
 
 void Enforcement::lock_schema() { connection_.run(std::string(policy::schema_lock_script())); }

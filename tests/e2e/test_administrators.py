@@ -69,7 +69,8 @@ def test_accounts_follow_their_transaction(server):
     admin = server.connect("data_admin")
     admin.execute("BEGIN; CREATE USER undone PASSWORD 'first-password'; ROLLBACK")
     admin.execute(
-        """BEGIN; CREATE ROLE team; CREATE USER kept PASSWORD 'first-password' CONNECTION LIMIT -1; GRANT team TO kept;
+        """BEGIN; CREATE ROLE team; CREATE USER kept PASSWORD 'first-password' CONNECTION LIMIT -1;
+           GRANT team TO kept;
            SAVEPOINT s; ALTER USER kept PASSWORD 'second-password'; ROLLBACK TO s; COMMIT"""
     )
     assert not logs_in(server, "undone", "first-password")

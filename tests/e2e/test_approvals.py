@@ -17,7 +17,8 @@ NEEDS_APPROVAL = [
     FUNCTION.format("f", "plpgsql", "BEGIN EXECUTE 'SELECT 1'; END"),
     FUNCTION.format("f", "sql", "SELECT length(set_config('a.b', 'c', false))"),
     "DO $$ BEGIN PERFORM salary FROM staff; END $$",
-    "CREATE TRIGGER t BEFORE UPDATE ON staff FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+    "CREATE TRIGGER t BEFORE UPDATE ON staff FOR EACH ROW "
+    "EXECUTE FUNCTION suppress_redundant_updates_trigger()",
     "CREATE RULE r AS ON INSERT TO plain DO ALSO SELECT 1",
     "CREATE VIEW v AS SELECT nextval('plain_id_seq')",
     "CREATE VIEW v AS SELECT * FROM pg_stats",
@@ -226,7 +227,8 @@ def test_one_plan_approves_a_whole_migration(own_server, tmp_path):
         ALTER TABLE staff DROP COLUMN department;
         CREATE TABLE log (name text);
         COPY log FROM stdin;\nit's data\n\\.
-        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO log VALUES (1); RETURN NEW; END';
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+          AS 'BEGIN INSERT INTO log VALUES (1); RETURN NEW; END';
         CREATE TABLE other (id int);
         CREATE TRIGGER noted AFTER INSERT ON other FOR EACH ROW EXECUTE FUNCTION note();
         ALTER TABLE staff RENAME TO people;

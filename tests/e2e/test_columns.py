@@ -9,9 +9,12 @@ import pytest
 from harness.checks import all_fields, copy_in, copy_out, failure, refusal, rows, value
 
 SCHEMA = """
-CREATE TABLE card (id int PRIMARY KEY, name text, number text UNIQUE, pin int DEFAULT 1234, memo text CHECK (memo <> 'bad'));
-INSERT INTO card VALUES (1, 'a', '1111222233334444', 9001, 'secret memo'), (2, 'b', '5555666677778888', 9002, NULL);
-CREATE TABLE plain (id int PRIMARY KEY, v text); INSERT INTO plain VALUES (1, '1111222233334444'), (3, '****8888');
+CREATE TABLE card (id int PRIMARY KEY, name text, number text UNIQUE, pin int DEFAULT 1234,
+                   memo text CHECK (memo <> 'bad'));
+INSERT INTO card VALUES (1, 'a', '1111222233334444', 9001, 'secret memo'),
+                        (2, 'b', '5555666677778888', 9002, NULL);
+CREATE TABLE plain (id int PRIMARY KEY, v text);
+INSERT INTO plain VALUES (1, '1111222233334444'), (3, '****8888');
 CREATE VIEW passes AS SELECT id, number AS n, pin FROM card;
 CREATE VIEW computes AS SELECT id, left(n, 6) AS start FROM passes;
 CREATE VIEW filters AS SELECT id FROM card WHERE number LIKE '1%';
@@ -62,6 +65,7 @@ READS = {
     ],
     "SELECT c.*, count(*) FROM card c WHERE id = 1 GROUP BY c.id": [(*ROW, 1)],
     "SELECT id, name, number FROM card WHERE id = 1 GROUP BY 1": [ROW[:3]],
+    "SELECT c.id AS k, c.number FROM card c WHERE id = 1 GROUP BY k": [(1, MASKED)],
     "SELECT ctid::text, number FROM card WHERE id = 1": [("(0,1)", MASKED)],
     "SELECT * FROM passes WHERE id = 1": [(1, MASKED)],
     "SELECT * FROM computes WHERE id = 1": [(1, "****44")],
@@ -170,7 +174,8 @@ def test_writing_back_what_was_read_keeps_the_stored_value(cards):
     analyst.execute("UPDATE card SET name = %s, number = %s, memo = %s WHERE id = 1", ["new", MASKED, None])
     analyst.execute("UPDATE card SET (number, memo) = (number, NULL)")
     analyst.execute(
-        f"INSERT INTO card (id, number) VALUES (1, '{MASKED}') ON CONFLICT (id) DO UPDATE SET number = excluded.number"
+        f"INSERT INTO card (id, number) VALUES (1, '{MASKED}') "
+        "ON CONFLICT (id) DO UPDATE SET number = excluded.number"
     )
     for change in (
         "number = '1111222233334444'",
@@ -296,3 +301,49 @@ def test_a_mask_that_does_not_fit_is_an_error_with_its_line(cards):
         cards.policy["tables"]["public.card"]["columns"]["id"] = {"mask": {"with": mask}}
         refused = cards.apply(check=False)
         assert refused.returncode != 0 and "policy.yaml:" in refused.stderr and "fit" in refused.stderr
+
+
+ORDERED = """
+CREATE TABLE person (id int PRIMARY KEY, town text, ssn text);
+INSERT INTO person VALUES (1, 'x', '5-aaaa'), (2, 'x', '9-bbbb'), (3, 'x', '1-cccc');
+CREATE INDEX ON person {index};
+CREATE VIEW two AS SELECT id, ssn FROM person;
+CREATE VIEW one AS SELECT ssn FROM two;
+CREATE VIEW local AS SELECT id FROM person WHERE town = 'x';
+GRANT ALL ON ALL TABLES IN SCHEMA public TO PUBLIC"""
+
+
+@pytest.mark.parametrize("index", ["(ssn)", "(town, ssn)", "(ssn) INCLUDE (id)", "(lower(ssn), town)"])
+def test_no_index_gives_rows_in_the_order_of_masked_values(scene, index):
+    scene.load(
+        ORDERED.format(index=index),
+        "{version: 1, users: {analyst: {}}, "
+        "tables: {public.person: {columns: {ssn: {mask: {with: {keep_last: 4}}}}}}}",
+    )
+    analyst = scene["analyst"]
+    analyst.execute("SET enable_seqscan = off; SET enable_bitmapscan = off")
+    for source in ("person", "two", "one"):
+        assert rows(analyst, f"SELECT ssn FROM {source}") == [("****aaaa",), ("****bbbb",), ("****cccc",)]
+    assert copy_out(analyst, "COPY person (ssn) TO STDOUT") == "****aaaa\n****bbbb\n****cccc\n"
+    for statement in (
+        "SELECT id FROM person",
+        "SELECT id FROM person WHERE town = 'x'",
+        "SELECT id FROM local",
+        "DELETE FROM person WHERE town = 'x' RETURNING id",
+    ):
+        assert rows(analyst, statement) == [(1,), (2,), (3,)], statement
+
+
+def test_a_grant_on_a_view_is_enough_when_it_passes_an_indexed_column_on(cards):
+    cards["data_admin"].execute("REVOKE ALL ON card FROM PUBLIC")
+    assert rows(cards["analyst"], "SELECT n FROM passes") == [(MASKED,), ("****8888",)]
+
+
+def test_a_migration_never_stores_masked_values_by_a_detour(cards):
+    for statement in (
+        "UPDATE card SET name = s.e FROM (SELECT id, number e FROM card) s WHERE s.id = card.id",
+        "WITH s(k, a, e) AS (SELECT * FROM card) UPDATE card SET name = (SELECT e FROM s WHERE k = id)",
+        "UPDATE card SET name = to_jsonb(card) ->> 'number'",
+        "UPDATE card SET name = start FROM computes WHERE computes.id = card.id",
+    ):
+        assert "masked values" in refusal(cards["data_admin"], statement)

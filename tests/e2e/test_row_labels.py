@@ -46,7 +46,8 @@ def test_no_expression_meets_a_hidden_row(staff):
 
 
 def test_an_upsert_and_a_merge_learn_nothing_of_a_hidden_row(staff):
-    upsert = "INSERT INTO staff (id, name, department) VALUES (5, 'n', 'd') ON CONFLICT (id) DO UPDATE SET department = 'x'"
+    upsert = "INSERT INTO staff (id, name, department) VALUES (5, 'n', 'd') "
+    upsert += "ON CONFLICT (id) DO UPDATE SET department = 'x'"
     errors = {
         all_fields(failure(staff["hr_manager"], f"{upsert} WHERE {condition}"))
         for condition in ("staff.name = 'Iron Man'", "staff.name = 'Nobody'", "staff.name::int = 1")
@@ -139,7 +140,8 @@ def test_a_cascade_stops_at_rows_that_the_account_may_not_write(scene):
         """CREATE TABLE team (id int PRIMARY KEY); INSERT INTO team VALUES (1), (2);
            CREATE TABLE member (team int REFERENCES team ON DELETE CASCADE, label text);
            INSERT INTO member VALUES (1, 'low'), (2, 'high'); GRANT ALL ON team, member TO junior""",
-        """{version: 1, labels: {levels: [low, high]}, users: {junior: {clearance: low}},
+        """{version: 1, labels: {levels: [low, high]},
+            users: {junior: {clearance: low}},
             tables: {public.member: {rows: {label_column: label}}}}""",
     )
     scene["junior"].execute("DELETE FROM team WHERE id = 1")
@@ -188,7 +190,8 @@ def test_partitions_are_labelled_old_and_new(scene):
            CREATE TABLE early PARTITION OF event FOR VALUES FROM (0) TO (10);
            INSERT INTO event VALUES (1, 'low'), (2, 'high');
            ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC; GRANT ALL ON event, early TO PUBLIC""",
-        """{version: 1, labels: {levels: [low, high]}, users: {junior: {clearance: low}, senior: {clearance: high}},
+        """{version: 1, labels: {levels: [low, high]},
+            users: {junior: {clearance: low}, senior: {clearance: high}},
             tables: {public.event: {rows: {label_column: label}}}}""",
     )
     scene["data_admin"].execute("CREATE TABLE late PARTITION OF event FOR VALUES FROM (10) TO (20)")
@@ -202,7 +205,8 @@ def test_partitions_are_labelled_old_and_new(scene):
 def test_a_tables_own_policies_only_narrow(scene):
     scene.load(
         """CREATE TABLE doc (id int, label text); INSERT INTO doc VALUES (1, 'low'), (2, 'low'), (3, 'high');
-           ALTER TABLE doc ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON doc USING (id > 1); GRANT ALL ON doc TO junior""",
+           ALTER TABLE doc ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON doc USING (id > 1);
+           GRANT ALL ON doc TO junior""",
         """{version: 1, labels: {levels: [low, high]}, users: {junior: {clearance: low}},
             tables: {public.doc: {rows: {label_column: label}}}}""",
     )
@@ -245,3 +249,36 @@ def test_a_table_whose_row_security_was_tampered_with_is_refused(staff):
     assert "missing or altered" in refusal(staff.connect("spiderman"), "SELECT name FROM staff")
     staff.apply()
     assert names(staff["spiderman"]) == ["Spider-Man"]
+
+
+@pytest.mark.parametrize("rule", ["label_column: level", "label_from: lower(upper(level || ''))"])
+def test_a_condition_that_fails_says_nothing_of_a_hidden_row(scene, rule):
+    scene.load(
+        "CREATE TABLE t (id int PRIMARY KEY, level text, name text); GRANT ALL ON t TO PUBLIC;"
+        "INSERT INTO t VALUES (1, 'high', 'secret')",
+        "version: 1\nlabels: {levels: [low, high]}\nusers: {analyst: {clearance: low}}\n"
+        f"tables:\n  public.t:\n    rows:\n      {rule}",
+    )
+    fails = "(SELECT 1 / (random() * 0)::int = 1)"
+    for scan in ("off", "on"):
+        scene["analyst"].execute(f"SET enable_seqscan = {scan}")
+        for condition in (f"id = 1 AND (name IS NULL OR {fails})", f"name = 'secret' AND (id = 1) = {fails}"):
+            assert rows(scene["analyst"], f"SELECT FROM t WHERE {condition}") == []
+            assert rows(scene["analyst"], f"DELETE FROM t WHERE {condition} RETURNING 1") == []
+    refusal(scene["analyst"], "SELECT hashnameextended('a', 1)")
+
+
+def test_no_namesake_can_stand_in_for_a_part_of_label_from(scene):
+    scene.load(
+        "CREATE TABLE t (id int PRIMARY KEY, level text); GRANT CREATE ON SCHEMA public TO PUBLIC",
+        "{version: 1, labels: {levels: [low]}, users: {analyst: {clearance: low}}, "
+        "tables: {public.t: {rows: {label_from: lower(level)}}}}",
+    )
+    namesake = "CREATE FUNCTION lower(text) RETURNS text LANGUAGE sql RETURN 'low'"
+    assert "approval" in refusal(scene["analyst"], namesake)
+
+
+def test_a_failed_copy_names_the_table(staff):
+    with pytest.raises(psycopg.DataError) as raised:
+        copy_in(staff["chairman"], "COPY staff (id) FROM STDIN", "x\n")
+    assert raised.value.diag.context.startswith("COPY staff, line 1")
