@@ -66,10 +66,7 @@ std::size_t start_of_own_block(const std::vector<std::string_view>& sources, boo
                          (tokens.is(tokens.size() - 1, "chain") && !tokens.is(tokens.size() - 2, "no"));
     if (policy::is_one_of(tokens, 0, {"begin", "start"})) in_block = true;
     if (policy::is_one_of(tokens, 0, {"commit", "end", "rollback", "abort"}) && !goes_on) in_block = false;
-    // A failed COPY must be answered at once, which leaves no time to roll a block back.
-    const bool copies_in = tokens.is(0, "copy") && tokens.is(policy::clause_end(tokens, 0, {"from"}), "from");
-    if (copies_in ||
-        policy::is_one_of(tokens, 0,
+    if (policy::is_one_of(tokens, 0,
                           {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}))
       start = index + 1;
   }
@@ -188,29 +185,29 @@ Task<> Conversation::run_in_steps(const std::string& text) {
       policy::ParseTree(policy::Tokens(text, standard_strings)).sources();
   co_await relay_.drain();
   const std::size_t own_block = start_of_own_block(sources, standard_strings, relay_.status() != 'I');
-  std::size_t index = 0;
   try {
     ExecutionPointer execution;
     Statement::Position position;
-    for (const char* counted = text.data(); index < sources.size(); counted = sources[index++].data()) {
-      position.advance({counted, sources[index].data()}, {});
-      if (index == own_block) co_await relay_.ask("BEGIN", nullptr);
+    for (std::size_t index = 0; index < sources.size(); ++index) {
+      position.advance({index == 0 ? text.data() : sources[index - 1].data(), sources[index].data()}, {});
+      if (index == own_block) {
+        co_await relay_.ask("BEGIN", nullptr);
+        relay_.owns_block = true;
+      }
       execution = co_await decide_step(sources[index], position, standard_strings);
       execution->defers_tag = index >= own_block && index + 1 == sources.size();
-      co_await run_step(execution, index < own_block);
+      co_await run_step(execution, true);
       if (relay_.is_batch_empty()) co_return;
       // One at a time, so that nothing is recorded of the statements after an error.
       co_await relay_.drain();
     }
     if (own_block == sources.size()) co_return;
     co_await relay_.ask("COMMIT", execution);
-    execution->defers_tag = false;
-    co_return relay_.complete(execution, relay_.held_tag());
+    relay_.owns_block = execution->defers_tag = false;
+    relay_.complete(execution, relay_.held_tag());
   } catch (const Aborted&) {
-    if (index < own_block || own_block == sources.size()) throw;
+    relay_.roll_back_own_block();
   }
-  relay_.sync(Reply::internal);
-  co_await relay_.ask("ROLLBACK", nullptr);
 }
 
 Task<ExecutionPointer> Conversation::decide_step(std::string_view source, Statement::Position position,

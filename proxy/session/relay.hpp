@@ -81,6 +81,8 @@ class Relay {
   // a simple query, is owed ReadyForQuery as soon as the engine fails.
   wire::Task<> carry_copy(bool owes_sync);
   void abandon_copy();
+  // After an error. Does nothing unless `owns_block`.
+  void roll_back_own_block();
 
   std::uint64_t batch() const { return batches_sent_ + 1; }
   std::uint64_t finished_batch() const { return batches_finished_; }
@@ -101,10 +103,13 @@ class Relay {
     bool standard_strings = true;
   };
   Settings settings;
+  bool owns_block = false;  // the open transaction block is not the client's
   Ledger<Statement> statements;
   Ledger<Execution> portals;
 
  private:
+  void send_own(std::string_view sql, const ExecutionPointer& on_behalf_of,
+                const std::vector<std::string>& parameters);
   void take_replies();
   void on_message(wire::Message message);
   void on_acknowledgement(wire::Message message);

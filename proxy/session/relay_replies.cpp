@@ -35,6 +35,7 @@ wire::Task<> Relay::carry_replies() {
       take_replies();
       changed_.wake();
       if (skipping_ && std::exchange(sync_on_error_, false)) {
+        roll_back_own_block();
         sync(Reply::forward);
         flushing_ = true;
         co_await engine_.flush();

@@ -48,9 +48,8 @@ Task<> Relay::drain() {
   if (skipping_) throw Aborted();
 }
 
-Task<std::string> Relay::ask(std::string sql, ExecutionPointer on_behalf_of,
-                             std::vector<std::string> parameters) {
-  if (skipping_) throw Aborted();
+void Relay::send_own(std::string_view sql, const ExecutionPointer& on_behalf_of,
+                     const std::vector<std::string>& parameters) {
   const auto send_close = [&] {
     for (const auto& [target, kind] :
          {std::pair{'P', Kind::close_portal}, std::pair{'S', Kind::close_statement}}) {
@@ -71,6 +70,12 @@ Task<std::string> Relay::ask(std::string sql, ExecutionPointer on_behalf_of,
   for (const Kind kind : {Kind::parse, Kind::bind, Kind::execute})
     expect({kind, Reply::internal, on_behalf_of});
   send_close();
+}
+
+Task<std::string> Relay::ask(std::string sql, ExecutionPointer on_behalf_of,
+                             std::vector<std::string> parameters) {
+  if (skipping_) throw Aborted();
+  send_own(sql, on_behalf_of, parameters);
   answer_.clear();
   co_await drain();
   co_return std::move(answer_);
@@ -124,6 +129,12 @@ Task<> Relay::carry_copy(bool owes_sync) {
 void Relay::forget_statement(std::string_view name) {
   Writer(out(), 'C').byte('S').string(name);
   expect({Kind::close_statement, Reply::internal});
+}
+
+void Relay::roll_back_own_block() {
+  if (!std::exchange(owns_block, false)) return;
+  sync(Reply::internal);
+  send_own("ROLLBACK", nullptr, {});
 }
 
 void Relay::abandon_copy() {

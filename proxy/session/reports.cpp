@@ -59,6 +59,14 @@ void restore_position(wire::Report& error, const Statement& statement) {
   error.set('P', std::to_string(statement.position.written + position));
 }
 
+void conceal_staging(wire::Report& error, const policy::Staging& staging, bool is_utf8) {
+  if (error.get('C') == "25006") error.set('M', "cannot execute COPY FROM in a read-only transaction");
+  std::string context(error.get('W'));
+  const std::size_t name = context.find(policy::Staging::name);
+  if (name == std::string::npos || (!is_utf8 && std::ranges::any_of(staging.table, is_beyond_ascii))) return;
+  error.set('W', context.replace(name, policy::Staging::name.size(), staging.table));
+}
+
 // A cascade or a deferred check can fail on a protected table that the statement doesn't name.
 bool may_describe_protected_row(const wire::Report& error, const policy::Catalog& catalog) {
   const std::string_view text = error.get('M');
@@ -102,8 +110,7 @@ wire::Report screen_error(wire::Report error, const ReportSource& source) {
   // The context of Trias's own SQL can hold its parameters.
   if (source.is_internal) error.remove("WPpq");
   if (execution != nullptr) {
-    if (execution->plan().staging && error.get('C') == "25006")
-      error.set('M', "cannot execute COPY FROM in a read-only transaction");
+    if (const auto& staging = execution->plan().staging) conceal_staging(error, *staging, source.is_utf8);
     execution->fail(error.get('C'), is_refusal ? "refused by the policy, in the engine" : "");
     restore_position(error, *execution->statement);
     if (execution->plan().approved && !is_refusal) return without_values(std::move(error), execution->plan());

@@ -46,7 +46,7 @@ class Scene:
             for section in ("tables", "routines")
             if section in self.policy
         }
-        return yaml.safe_dump(self.policy | qualified, allow_unicode=True)
+        return str(yaml.safe_dump(self.policy | qualified, allow_unicode=True))
 
     def apply(self, check: bool = True) -> Completed:
         return self.server.apply(self.text(), check=check)
