@@ -12,6 +12,7 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstac
 add_link_options(-fuse-ld=mold)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/embedded)
 
+find_package(absl REQUIRED)
 find_package(Boost 1.81 REQUIRED COMPONENTS json)
 find_package(OpenSSL 3 REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)

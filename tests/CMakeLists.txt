@@ -9,3 +9,6 @@ foreach(folder proxy storage audit policy crypto)
     target_link_libraries(unit_tests PRIVATE trias_${folder})
   endif()
 endforeach()
+
+add_executable(values_driver e2e/values/driver.cpp)
+target_link_libraries(values_driver PRIVATE trias_policy)

@@ -36,8 +36,8 @@ struct ValueStyle {
 
 bool can_be_sealed(std::uint32_t oid);
 
-// Whether SQL equality is equality of plaintext bytes. It isn't for floats, json, jsonb, or numeric without
-// a scale.
+// Whether SQL equality is equality of plaintext bytes. It isn't for floats, json, jsonb, numeric without
+// a scale, or bpchar without a length.
 bool has_exact_equality(ValueType type);
 // The same, between two columns.
 bool are_joinable(ValueType left, ValueType right);
@@ -48,7 +48,7 @@ std::string plaintext_to_store(std::string_view value, Format format, std::uint3
                                const ValueStyle& style);
 
 // For `column = value`: nothing is rounded or cut short. Nothing if no value of the column can equal it.
-// Throws 42883 where PostgreSQL has no such operator.
+// Throws 42883 where PostgreSQL has no such operator, and 0A000 where several plaintexts could equal it.
 std::optional<std::string> plaintext_to_compare(std::string_view value, Format format, std::uint32_t source,
                                                 ValueType target, const ValueStyle& style);
 
