@@ -90,8 +90,8 @@ CopyStream::Convert text_conversion(bool is_from, Format format) {
   };
 }
 
-// The columns are a, b, c and so on. Replies with what each piece of data brought out.
-Fields copy(Request& request) {
+// The columns are a, b, c and so on.
+CopyStream open_stream(Request& request) {
   const std::string sql = request.text();
   const Tokens tokens(sql);
   const ParseTree tree(tokens);
@@ -104,7 +104,12 @@ Fields copy(Request& request) {
   }
   const CopyOptions options = read_copy_options(statement, names);
   const Format format = options.format == CopyFormat::binary ? Format::binary : Format::text;
-  CopyStream stream(options, converted, text_conversion(statement["is_from"].flag(), format));
+  return {options, converted, text_conversion(statement["is_from"].flag(), format)};
+}
+
+// Replies with what each piece of data brought out.
+Fields copy(Request& request) {
+  CopyStream stream = open_stream(request);
   Fields pieces;
   while (request.has_more()) stream.feed(request.text(), pieces.emplace_back());
   stream.finish(pieces.emplace_back());
@@ -131,6 +136,16 @@ Fields time_both_ways(const Given& given, const ValueStyle& style) {
           })};
 }
 
+Fields time_copy(Request& request) {
+  CopyStream stream = open_stream(request);
+  const std::string row = request.text();
+  std::string out;
+  return {nanoseconds_for([&] {
+    out.clear();
+    stream.feed(row, out);
+  })};
+}
+
 Fields answer(Request request, ValueStyle& style) {
   const std::string command = request.text();
   if (command == "style") {
@@ -138,6 +153,7 @@ Fields answer(Request request, ValueStyle& style) {
     return {};
   }
   if (command == "copy") return copy(request);
+  if (command == "time_copy") return time_copy(request);
   if (command == "mask") return masked(request, style);
   if (command == "mask_sql") return mask_sql(request);
   if (command == "show") {

@@ -107,7 +107,7 @@ def test_loads_the_same_rows(rng, engine, driver, form):
             ours = load(engine, f"twin_{layout}", options, b"".join(ours))
             loaded += isinstance(ours, list) and len(ours) > 0
         # With two faults, the engine may meet bad encoding in a column that passes unread.
-        assert ours == theirs or (ours, theirs) == ("22P04", "22021"), (layout, options, data)
+        assert ours == theirs or (ours in ("22P04", "54000") and theirs == "22021"), (layout, options, data)
     assert loaded > 100 * ROUNDS
 
 

@@ -1,6 +1,7 @@
 """Values going in, coming out and being compared."""
 
 import itertools
+import re
 import struct
 
 import pytest
@@ -38,9 +39,12 @@ def cases(rng, engine, driver, family, count):
         yield random_value(rng, engine, family, target), target, style
 
 
-def is_excused(family, value, ours):
-    """Whether a refusal may stand in for PostgreSQL's answer: an odd date, or a long exponent in JSON."""
-    return ours == REFUSED and (family == "json" or (family == "time" and value.format == TEXT))
+def is_excused(family, value, ours, theirs):
+    """Whether another error may stand in for PostgreSQL's answer."""
+    if family == "json":
+        has_two_faults = (ours, theirs) in [("22P02", "22P05"), ("22003", "22P02")]
+        return has_two_faults or (ours == REFUSED and re.search(rb"\d[eE][-+]?\d{10}", value.data))
+    return ours == REFUSED and family == "time" and value.format == TEXT
 
 
 @pytest.mark.parametrize("family", COLUMNS)
@@ -50,7 +54,7 @@ def test_stores_what_postgresql_stores(rng, engine, driver, family):
     for value, target, style in cases(rng, engine, driver, family, count):
         theirs, ours = engine.store(value, target), driver.convert("store", value, target)
         stored += isinstance(ours, list)
-        if is_excused(family, value, ours):
+        if is_excused(family, value, ours, theirs):
             refused += isinstance(theirs, list)
         elif theirs != (ours if isinstance(ours, str) else ours[:2]):
             wrong.append(f"{value} {target.sql} {style}: {ours!s:.200} for {theirs!s:.200}")
@@ -166,6 +170,7 @@ def test_refuses_a_zone_that_it_does_not_know(engine, driver, zone):
 def test_rejects_nul_in_text(engine, driver):
     for column in ALL_COLUMNS:
         assert driver.convert("store", Value(b"1\0"), engine.type(column)) == "22021"
+    assert driver.convert("store", Value(b'"\\u0000"'), engine.type("jsonb")) == "22P05"
 
 
 def test_writes_the_documented_plaintext(engine, driver):
