@@ -12,3 +12,7 @@ endforeach()
 
 add_executable(values_driver e2e/values/driver.cpp)
 target_link_libraries(values_driver PRIVATE trias_policy)
+
+add_executable(convert_driver drivers/convert.cpp)
+target_compile_options(convert_driver PRIVATE -O0)
+target_link_libraries(convert_driver PRIVATE trias_proxy)

@@ -44,11 +44,11 @@ class Conversion {
   Conversion(ControlConnection& connection, std::vector<ColumnChange> changes);
   ~Conversion();
 
-  // Copies until little is left. Call it outside a transaction, as often as needed.
+  // Copies until little is left. Call it outside a transaction, as often as needed. An obstacle throws 0A000.
   void catch_up(const Progress& progress);
   // Call it in a transaction. Locks the tables and the views over them, and throws 55P03 or 40P01 rather
-  // than keep clients waiting behind it. Returns false if the tables' definitions or files have changed. In
-  // all three cases, roll back and call catch_up again.
+  // than keep clients waiting behind it. Returns false if the tables' definitions or files have changed, or
+  // too much has been written since catch_up. In all three cases, roll back and call catch_up again.
   bool cut_over();
 
   // Removes whatever an unfinished conversion has left in the database.
@@ -59,7 +59,9 @@ class Conversion {
   std::unique_ptr<Work> work_;
 };
 
-// After a conversion has committed: takes the old values out of the engine's statistics and log files.
+// After a conversion has committed: analyzes its tables, and takes the old values out of the engine's
+// statistics and log files. Call it outside a transaction. It throws 55P03 or 40P01 if clients stay in its
+// way, as any transaction that is older than the call does; call it again then.
 void purge_old_values(ControlConnection& connection);
 
 }  // namespace trias::proxy

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 
 namespace trias::proxy {
 namespace {
@@ -73,8 +74,9 @@ Connection connect(const EngineAddress& engine, const std::string& database,
   return connection;
 }
 
-// Takes over the result.
-ControlConnection::Rows rows_of(const PGconn* connection, PGresult* result) {
+// Takes over the result. A NULL is left as the value's default.
+template <typename Rows>
+Rows rows_of(const PGconn* connection, PGresult* result) {
   const std::unique_ptr<PGresult, void (*)(PGresult*)> owner(result, PQclear);
   const ExecStatusType status = PQresultStatus(result);
   if (status != PGRES_TUPLES_OK && status != PGRES_COMMAND_OK && status != PGRES_EMPTY_QUERY) {
@@ -85,11 +87,12 @@ ControlConnection::Rows rows_of(const PGconn* connection, PGresult* result) {
     }
     throw EngineError(sqlstate, message);
   }
-  ControlConnection::Rows rows(PQntuples(result));
+  Rows rows(PQntuples(result));
   for (int row = 0; row < PQntuples(result); ++row) {
-    rows[row].reserve(PQnfields(result));
+    rows[row].resize(PQnfields(result));
     for (int column = 0; column < PQnfields(result); ++column) {
-      rows[row].emplace_back(PQgetvalue(result, row, column), PQgetlength(result, row, column));
+      if (PQgetisnull(result, row, column) == 0)
+        rows[row][column] = std::string(PQgetvalue(result, row, column), PQgetlength(result, row, column));
     }
   }
   return rows;
@@ -116,7 +119,7 @@ ControlConnection::ControlConnection(const EngineAddress& engine, const std::str
 }
 
 ControlConnection::Rows ControlConnection::run(const std::string& script) {
-  return rows_of(connection_.get(), PQexec(connection_.get(), whole(script)));
+  return rows_of<Rows>(connection_.get(), PQexec(connection_.get(), whole(script)));
 }
 
 ControlConnection::Rows ControlConnection::query(const std::string& sql,
@@ -124,9 +127,26 @@ ControlConnection::Rows ControlConnection::query(const std::string& sql,
   std::vector<const char*> values;
   values.reserve(parameters.size());
   for (const std::string& parameter : parameters) values.push_back(whole(parameter));
-  return rows_of(connection_.get(),
-                 PQexecParams(connection_.get(), whole(sql), static_cast<int>(values.size()), nullptr,
-                              values.data(), nullptr, nullptr, 0));
+  return rows_of<Rows>(connection_.get(),
+                       PQexecParams(connection_.get(), whole(sql), static_cast<int>(values.size()), nullptr,
+                                    values.data(), nullptr, nullptr, 0));
+}
+
+ControlConnection::BinaryRows ControlConnection::query_binary(const std::string& sql,
+                                                              const std::vector<std::string>& parameters) {
+  constexpr int binary = 1;
+  std::vector<const char*> values;
+  std::vector<int> lengths;
+  for (const std::string& parameter : parameters) {
+    if (!std::in_range<int>(parameter.size()))
+      throw EngineError("54000", "a value is too long for the engine");
+    values.push_back(parameter.data());
+    lengths.push_back(static_cast<int>(parameter.size()));
+  }
+  const std::vector<int> formats(parameters.size(), binary);
+  return rows_of<BinaryRows>(
+      connection_.get(), PQexecParams(connection_.get(), whole(sql), static_cast<int>(values.size()), nullptr,
+                                      values.data(), lengths.data(), formats.data(), binary));
 }
 
 // An engine that has gone while the connection was idle leaves its last error to be read, and then the end.

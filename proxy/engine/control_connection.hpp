@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct EngineError : std::runtime_error {
 class ControlConnection {
  public:
   using Rows = std::vector<std::vector<std::string>>;  // NULL reads as empty
+  using BinaryRows = std::vector<std::vector<std::optional<std::string>>>;
 
   ControlConnection(const EngineAddress& engine, const std::string& database);
 
@@ -31,6 +33,8 @@ class ControlConnection {
   Rows run(const std::string& script);
   // One statement with text parameters.
   Rows query(const std::string& sql, const std::vector<std::string>& parameters);
+  // One statement whose parameters and results are all in binary form.
+  BinaryRows query_binary(const std::string& sql, const std::vector<std::string>& parameters);
   bool healthy() const;
 
  private:

@@ -78,6 +78,7 @@ std::vector<std::string> server_arguments(int max_connections) {
           "--unix_socket_directories=" + path_through(sockets_descriptor),
           fmt::format("--max_connections={}", max_connections + connections_for_control),
           fmt::format("--superuser_reserved_connections={}", connections_for_control),
+          "--wal_recycle=off",  // a recycled segment would keep values from before they were encrypted
           "--log_destination=stderr",
           "--logging_collector=off",
           "--log_min_messages=log",

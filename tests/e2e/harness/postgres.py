@@ -1,6 +1,7 @@
 """A PostgreSQL of its own, for `--upstream` and for comparisons."""
 
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,17 @@ class Postgres:
         initdb = ["initdb", "--no-sync", "--auth=scram-sha-256", f"--pwfile={password_file}"]
         run(*as_user, *initdb, "-U", self.user, data)
         options = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off", *settings]
-        self.daemon = Daemon(
-            [*as_user, "postgres", "-D", data, "-p", self.port, *options], self.folder / "log"
-        )
+        self._command = [*as_user, "postgres", "-D", data, "-p", self.port, *options]
+        self._start()
+
+    def _start(self) -> None:
+        self.daemon = Daemon(self._command, self.folder / "log")
         self.daemon.wait_for("ready to accept connections")
+
+    def crash_and_recover(self) -> None:
+        """An immediate shutdown, which writes no checkpoint."""
+        self.daemon.stop(signal.SIGQUIT)
+        self._start()
 
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://{self.user}:{self.password}@127.0.0.1:{self.port}/{database}"
