@@ -74,7 +74,7 @@ void Conversion::Work::lock_relations() {
   ControlConnection::Rows locks = connection_.run(list);
   // Autovacuum gives way to these, which no reader or writer waits behind.
   for (const auto& lock : locks) connection_.run(lock[1]);
-  std::ranges::stable_partition(locks, [&](const auto& lock) { return lock[0] == contended_; });
+  std::stable_partition(locks.begin(), locks.end(), [&](const auto& lock) { return lock[0] == contended_; });
   const auto deadline = Clock::now() + 200ms * (1 + lock_attempts_++ % 4);
   std::set<std::string> held;
   // Until the last lock is held, clients can add views and partitions.
