@@ -16,3 +16,7 @@ target_link_libraries(values_driver PRIVATE trias_policy)
 add_executable(convert_driver drivers/convert.cpp)
 target_compile_options(convert_driver PRIVATE -O0)
 target_link_libraries(convert_driver PRIVATE trias_proxy)
+
+add_executable(extension_driver drivers/extension.cpp)
+target_compile_options(extension_driver PRIVATE -O0)
+target_link_libraries(extension_driver PRIVATE trias_proxy)

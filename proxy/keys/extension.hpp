@@ -17,8 +17,8 @@ struct EngineSlot {
 };
 
 // Creates or updates the sealed types in the connection's database, and admits the connection. Call it as a
-// superuser, in a transaction, with the schema trias_private in place. It is quick when nothing has changed.
-// Throws EngineError if the engine can't load the library.
+// superuser, in a transaction, with the schemas trias and trias_private in place. It is quick when nothing
+// has changed. Throws EngineError if the engine can't load the library.
 void install_extension(ControlConnection& connection);
 
 // Adds to what the engine holds for the connection's database; a slot replaces the one with its id. This

@@ -1,0 +1,20 @@
+#include "storage/extension/image.hpp"
+
+asm(".pushsection .rodata\n"
+    "trias_module_start: .incbin \"" TRIAS_MODULE
+    "\"\n"
+    "trias_module_end:\n"
+    ".popsection");
+extern "C" [[gnu::visibility("hidden")]] const char trias_module_start[], trias_module_end[];
+
+namespace trias::extension {
+
+std::string_view library_image() { return {trias_module_start, trias_module_end}; }
+
+std::string_view install_script() {
+  return
+#include "storage/extension/types.sql.inc"
+      ;
+}
+
+}  // namespace trias::extension

@@ -1,0 +1,15 @@
+// The extension, as the trias binary carries it.
+#pragma once
+
+#include <string_view>
+
+namespace trias::extension {
+
+constexpr int postgres_major_version = 15;
+
+// The bytes of the shared library.
+std::string_view library_image();
+// Creates the SQL objects. In it, `:library` stands for the library's path, as a literal.
+std::string_view install_script();
+
+}  // namespace trias::extension
