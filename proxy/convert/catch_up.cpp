@@ -57,9 +57,8 @@ Conversion::Work::Round Conversion::Work::visit_leaves(const Progress& progress)
       for (bool more = true; more; report()) more = advance(leaf, round);
     }
   } catch (const EngineError& error) {
-    // A table that was renamed or dropped since the survey shows as undefined.
-    const bool moved = (error.sqlstate == "42P01" || error.sqlstate == "3F000") &&
-                       !std::ranges::equal(leaves, survey(), {}, &Leaf::name, &Leaf::name);
+    const bool moved =
+        convert::names_nothing(error) && !std::ranges::equal(leaves, survey(), {}, &Leaf::name, &Leaf::name);
     if (!convert::gave_way(error) && !moved) throw;
     report();
     std::this_thread::sleep_for(200ms);

@@ -51,7 +51,7 @@ class Conversion {
   // too much has been written since catch_up. In all three cases, roll back and call catch_up again.
   bool cut_over();
 
-  // Removes whatever an unfinished conversion has left in the database.
+  // Removes whatever an unfinished conversion has left in the database. Call it outside a transaction.
   static void discard(ControlConnection& connection);
 
  private:

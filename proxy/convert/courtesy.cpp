@@ -1,6 +1,6 @@
 #include "proxy/convert/courtesy.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <thread>
@@ -45,16 +45,18 @@ const Settings& courteous_settings() {
 
 void with_settings(ControlConnection& connection, const Settings& settings,
                    const std::function<void()>& work) {
-  std::string change;
-  for (const auto& [name, value] : settings) {
-    change += fmt::format("{0} current_setting('{1}'), set_config('{1}', {2}, false)",
-                          change.empty() ? "SELECT" : ",", name, policy::quote_literal(value));
-  }
-  const std::vector<std::string> earlier = connection.run(change).at(0);
-  std::string restore;
+  const bool local = connection.in_transaction();
+  const auto set = [&](const std::string& name, const std::string& value) {
+    return fmt::format("current_setting('{0}'), set_config('{0}', {1}, {2})", name,
+                       policy::quote_literal(value), local);
+  };
+  std::vector<std::string> calls;
+  for (const auto& [name, value] : settings) calls.push_back(set(name, value));
+  const std::vector<std::string> earlier =
+      connection.run(fmt::format("SELECT {}", fmt::join(calls, ", "))).at(0);
   for (std::size_t index = 0; index < settings.size(); ++index)
-    restore +=
-        fmt::format("SET {} = {};", settings[index].first, policy::quote_literal(earlier.at(2 * index)));
+    calls[index] = set(settings[index].first, earlier.at(2 * index));
+  const std::string restore = fmt::format("SELECT {}", fmt::join(calls, ", "));
   run_then_clean(connection, work, restore, restore);
 }
 
@@ -70,6 +72,10 @@ void in_transaction(ControlConnection& connection, const std::string& begin,
 }
 
 bool gave_way(const EngineError& error) { return error.sqlstate == "55P03" || error.sqlstate == "40P01"; }
+
+bool names_nothing(const EngineError& error) {
+  return error.sqlstate == "42P01" || error.sqlstate == "3F000";
+}
 
 void with_retries(const std::function<void()>& work) {
   const auto deadline = std::chrono::steady_clock::now() + 10s;

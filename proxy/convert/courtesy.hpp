@@ -26,6 +26,9 @@ void in_transaction(ControlConnection& connection, const std::string& begin,
 // Whether the error means only that a client was in the way.
 bool gave_way(const EngineError& error);
 
+// Whether the error is what a client's renaming or dropping a relation would cause.
+bool names_nothing(const EngineError& error);
+
 // Tries `work` again while clients are in its way, for some seconds.
 void with_retries(const std::function<void()>& work);
 

@@ -49,6 +49,15 @@ void set_default(ControlConnection& connection, const Constant& constant) {
   connection.query_binary(fmt::format("{}format('%L', $1::{}))", call, type), {*constant.value});
 }
 
+void take_lock(ControlConnection& connection, const std::string& statement) {
+  try {
+    connection.run(statement);
+  } catch (const EngineError& error) {
+    if (!convert::names_nothing(error)) throw;
+    throw EngineError("55P03", "a relation was renamed or dropped before it could be locked");
+  }
+}
+
 }  // namespace
 
 bool Conversion::Work::cut_over() {
@@ -58,10 +67,9 @@ bool Conversion::Work::cut_over() {
   convert::with_settings(connection_, convert::courteous_settings(), [&] {
     lock_relations();
     const std::vector<Leaf> leaves = survey();
-    ready = is_ready(leaves);
-    if (!ready) return;
-    for (const Leaf& leaf : leaves) convert::Transfer(connection_, changes_, leaf.oid).replay({});
-    replace_tables();
+    ready = std::ranges::all_of(leaves, [&](const Leaf& leaf) { return is_ready(leaf); }) &&
+            obstacles().empty() && replay_rest(leaves);
+    if (ready) replace_tables();
   });
   return ready;
 }
@@ -73,39 +81,46 @@ void Conversion::Work::lock_relations() {
   connection_.run("LOCK TABLE trias_private.convert_leaves IN EXCLUSIVE MODE");
   ControlConnection::Rows locks = connection_.run(list);
   // Autovacuum gives way to these, which no reader or writer waits behind.
-  for (const auto& lock : locks) connection_.run(lock[1]);
+  for (const auto& lock : locks) take_lock(connection_, lock[1]);
   std::stable_partition(locks.begin(), locks.end(), [&](const auto& lock) { return lock[0] == contended_; });
   const auto deadline = Clock::now() + 200ms * (1 + lock_attempts_++ % 4);
   std::set<std::string> held;
-  // Until the last lock is held, clients can add views and partitions.
+  // Until the last lock is held, clients can add or rename views and partitions.
   for (;; locks = connection_.run(list)) {
     const std::size_t held_before = held.size();
     for (const auto& lock : locks) {
-      if (!held.insert(lock[0]).second) continue;
+      if (!held.insert(lock[0] + lock[2]).second) continue;
       contended_ = lock[0];
       const auto left = std::chrono::duration_cast<std::chrono::milliseconds>(deadline - Clock::now());
-      connection_.run(fmt::format("SET lock_timeout = {}; {}", std::max(left, 1ms).count(), lock[2]));
+      take_lock(connection_,
+                fmt::format("SET LOCAL lock_timeout = {}; {}", std::max(left, 1ms).count(), lock[2]));
     }
     if (held.size() == held_before) break;
   }
   contended_.clear();
-  connection_.run("SET lock_timeout = '200ms'");
+  connection_.run("SET LOCAL lock_timeout = '200ms'");
 }
 
-bool Conversion::Work::is_ready(const std::vector<Leaf>& leaves) {
-  std::uint64_t entries = 0;
+bool Conversion::Work::is_ready(const Leaf& leaf) {
+  return leaf.shadow == Leaf::Shadow::intact && leaf.uncopied.begin == leaf.uncopied.end &&
+         missing_twins(leaf).empty();
+}
+
+// Returns false rather than replay a long log.
+bool Conversion::Work::replay_rest(const std::vector<Leaf>& leaves) {
+  std::uint64_t allowed = most_entries_at_cut_over_;
   for (const Leaf& leaf : leaves) {
-    if (leaf.shadow != Leaf::Shadow::intact || leaf.uncopied.begin < leaf.uncopied.end ||
-        !missing_twins(leaf).empty())
-      return false;
-    entries += std::stoull(connection_.run(
+    const std::uint64_t entries = std::stoull(connection_.run(
         fmt::format("SELECT count(*) FROM (SELECT FROM trias_private.convert_log_{} LIMIT {}) entries",
-                    leaf.oid, most_entries_at_cut_over_ + 1))[0][0]);
+                    leaf.oid, allowed + 1))[0][0]);
+    if (entries > allowed) {
+      // Writers that are always this far ahead can be stopped only by a longer pause.
+      most_entries_at_cut_over_ *= 2;
+      return false;
+    }
+    if (entries > 0) allowed -= convert::Transfer(connection_, changes_, leaf.oid).replay({});
   }
-  if (entries <= most_entries_at_cut_over_) return obstacles().empty();
-  // Writers that are always this far ahead can be stopped only by a longer pause.
-  most_entries_at_cut_over_ *= 2;
-  return false;
+  return true;
 }
 
 void Conversion::Work::replace_tables() {

@@ -15,7 +15,7 @@ LANGUAGE sql STABLE AS $$
     ) owners(relid))
   SELECT relid,
     CASE WHEN relkind = 'r' THEN format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', relid::regclass) END,
-    CASE WHEN relkind = 'v' THEN format('ALTER VIEW %s OWNER TO %s', relid::regclass, relowner::regrole)
+    CASE WHEN relkind = 'v' THEN format('ALTER VIEW %s SET SCHEMA %s', relid::regclass, relnamespace::regnamespace)
          ELSE format('LOCK TABLE ONLY %s', relid::regclass) END
   FROM (SELECT relid, CASE WHEN min(position) < 0 THEN min(position) ELSE max(position) END AS position
         FROM wanted GROUP BY 1) w JOIN pg_class c ON c.oid = relid
@@ -68,11 +68,13 @@ DECLARE
                            top::regclass)
     FROM trias_private.convert_targets() JOIN pg_class c ON c.oid = relid
     WHERE relkind = 'r' AND trias_private.convert_place(relid) > relnatts);
+  renewals text[] := trias_private.convert_renewals();
   statement text;
 BEGIN
-  FOREACH statement IN ARRAY widenings || swaps || trias_private.convert_renewals() LOOP
+  FOREACH statement IN ARRAY widenings || swaps LOOP
     EXECUTE statement USING retyped;
   END LOOP;
+  PERFORM trias_private.convert_renew(renewals);
   -- A session keeps the types of a record's fields until the function's row changes.
   UPDATE pg_proc SET procost = procost WHERE oid >= 16384
     AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')

@@ -62,6 +62,7 @@ of_indexes(number, classid, objid, reason) AS (
       THEN 'its condition needs the column''s value'
     WHEN place IS NULL THEN NULL
     WHEN amname NOT IN ('btree', 'hash') THEN format('%s can''t index sealed values', amname)
+    WHEN amname = 'hash' AND NOT opaque THEN 'a hash index would store unkeyed hashes of the values: use a B-tree'
     WHEN NOT (SELECT opcdefault FROM pg_opclass WHERE oid = indclass[place])
       THEN 'its operator class doesn''t take sealed values'
     WHEN indcollation[place] <> (SELECT attcollation FROM pg_attribute WHERE attrelid = indrelid AND attnum = i.attnum)

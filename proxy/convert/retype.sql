@@ -145,44 +145,62 @@ BEGIN
   END LOOP;
 END $$;
 
--- The statements that do it all. They are printed first, while the catalog still agrees with itself.
+-- The statements that do it all, each with its object's name. They are printed first, while the catalog still
+-- agrees with itself.
 CREATE FUNCTION trias_private.convert_renewals() RETURNS text[] LANGUAGE sql STABLE AS $$
   WITH targets AS MATERIALIZED (SELECT * FROM trias_private.convert_targets()),
   dependents AS MATERIALIZED (
-    SELECT classid, objid, max(view) AS view, max(depth) AS depth FROM trias_private.convert_dependents() GROUP BY 1, 2),
-  steps(stage, depth, template, arguments, printed) AS (
-    SELECT DISTINCT 1, 0, 'SELECT trias_private.convert_renew_columns(%s, %L)', ARRAY[number::text], type FROM targets
-    UNION ALL SELECT 2, 0, 'SELECT trias_private.convert_renew_foreign_keys()', '{}', ''
-    UNION ALL SELECT DISTINCT 2, 0, 'SELECT trias_private.convert_renew_parent_index(%s, %L)', ARRAY[indexrelid::text],
+    SELECT classid, objid, max(view) AS view, max(depth) AS depth,
+      (SELECT concat_ws(' ', type, identity) FROM pg_identify_object(classid, objid, 0)) AS name
+    FROM trias_private.convert_dependents() GROUP BY 1, 2),
+  steps(stage, depth, name, template, arguments, printed) AS (
+    SELECT DISTINCT 1, 0, format('column %s.%I', top::regclass, name) COLLATE "default",
+        'SELECT trias_private.convert_renew_columns(%s, %L)', ARRAY[number::text], type FROM targets
+    UNION ALL SELECT 2, 0, 'a foreign key', 'SELECT trias_private.convert_renew_foreign_keys()', '{}', ''
+    UNION ALL SELECT DISTINCT 2, 0, format('index %s', indexrelid::regclass),
+        'SELECT trias_private.convert_renew_parent_index(%s, %L)', ARRAY[indexrelid::text],
         trias_private.convert_index_body(indexrelid)
       FROM trias_private.convert_indexes() JOIN pg_class c ON c.oid = indexrelid WHERE relkind = 'I'
-    UNION ALL SELECT 2, 0, 'ALTER SEQUENCE %s AS %s', ARRAY[pg_get_serial_sequence(relid::regclass::text, name)], type
+    UNION ALL SELECT 2, 0, 'an identity', 'ALTER SEQUENCE %s AS %s',
+        ARRAY[pg_get_serial_sequence(relid::regclass::text, name)], type
       FROM targets t JOIN pg_attribute a ON attrelid = relid AND a.attnum = t.attnum WHERE attidentity <> '' AND depth = 0
-    UNION ALL SELECT 3, depth, 'SELECT trias_private.convert_renew_view(%s, %L)', ARRAY[view::text], pg_get_viewdef(view)
+    UNION ALL SELECT 3, depth, format('view %s', view::regclass), 'SELECT trias_private.convert_renew_view(%s, %L)',
+        ARRAY[view::text], pg_get_viewdef(view)
       FROM dependents WHERE view IS NOT NULL
-    UNION ALL SELECT 4, 0, 'SELECT trias_private.convert_set_default(%s, %s, %L)', ARRAY[adrelid::text, adnum::text],
-        pg_get_expr(adbin, adrelid)
+    UNION ALL SELECT 4, 0, name, 'SELECT trias_private.convert_set_default(%s, %s, %L)',
+        ARRAY[adrelid::text, adnum::text], pg_get_expr(adbin, adrelid)
       FROM dependents JOIN pg_attrdef d ON classid = d.tableoid AND d.oid = objid
       WHERE objid NOT IN (SELECT oid FROM trias_private.convert_constants())
-    UNION ALL SELECT 4, 0, 'SELECT trias_private.convert_renew_check(%s, %L)', ARRAY[objid::text],
+    UNION ALL SELECT 4, 0, name, 'SELECT trias_private.convert_renew_check(%s, %L)', ARRAY[objid::text],
         pg_get_expr(conbin, conrelid)
       FROM dependents JOIN pg_constraint k ON classid = k.tableoid AND k.oid = objid WHERE contype = 'c'
-    UNION ALL SELECT 4, 0, 'SELECT trias_private.convert_renew_trigger(%s, %L)', ARRAY[objid::text],
+    UNION ALL SELECT 4, 0, name, 'SELECT trias_private.convert_renew_trigger(%s, %L)', ARRAY[objid::text],
         pg_get_triggerdef(objid)
       FROM dependents JOIN pg_trigger t ON classid = t.tableoid AND t.oid = objid WHERE tgqual IS NOT NULL
-    UNION ALL SELECT 4, 0, 'ALTER POLICY %I ON %s%s', ARRAY[polname::text COLLATE "default", polrelid::regclass::text],
+    UNION ALL SELECT 4, 0, name, 'ALTER POLICY %I ON %s%s',
+        ARRAY[polname::text COLLATE "default", polrelid::regclass::text],
         concat(' USING (' || pg_get_expr(polqual, polrelid) || ')',
                ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
       FROM dependents JOIN pg_policy p ON classid = p.tableoid AND p.oid = objid
-    UNION ALL SELECT 4, 0, 'CREATE OR REPLACE %s', '{}', substr(pg_get_ruledef(objid), length('CREATE ') + 1)
+    UNION ALL SELECT 4, 0, name, 'CREATE OR REPLACE %s', '{}', substr(pg_get_ruledef(objid), length('CREATE ') + 1)
       FROM dependents WHERE classid = 'pg_rewrite'::regclass AND view IS NULL
-    UNION ALL SELECT 4, 0, '%s', '{}', pg_get_functiondef(objid) FROM dependents WHERE classid = 'pg_proc'::regclass
-    UNION ALL SELECT 4, 0, 'UPDATE pg_statistic_ext_data SET stxdndistinct = NULL, stxddependencies = NULL, '
+    UNION ALL SELECT 4, 0, name, '%s', '{}', pg_get_functiondef(objid) FROM dependents WHERE classid = 'pg_proc'::regclass
+    UNION ALL SELECT 4, 0, name, 'UPDATE pg_statistic_ext_data SET stxdndistinct = NULL, stxddependencies = NULL, '
         'stxdmcv = NULL WHERE stxoid = %s', '{}', objid::text
       FROM dependents WHERE classid = 'pg_statistic_ext'::regclass)
-  SELECT array_agg(format(template, VARIADIC arguments || trias_private.convert_without_slots(printed))
+  SELECT array_agg(ARRAY[name, format(template, VARIADIC arguments || trias_private.convert_without_slots(printed))]
                    ORDER BY stage, depth) FROM steps
 $$;
+
+CREATE FUNCTION trias_private.convert_renew(renewals text[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE renewal text[];
+BEGIN
+  FOREACH renewal SLICE 1 IN ARRAY renewals LOOP
+    EXECUTE renewal[2];
+  END LOOP;
+EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+  RAISE feature_not_supported USING MESSAGE = format('%s doesn''t work with the new type: %s', renewal[1], SQLERRM);
+END $$;
 
 -- Opens a cursor on a constant default, so that the proxy can convert it without its text in a statement.
 -- It is cast to the type under any domains, whose checks may be a user's code.

@@ -99,7 +99,6 @@ BEGIN
   PERFORM trias_private.convert_make_shadow(leaf);
   EXECUTE format(
     'CREATE TABLE %1$s (was tid, is_now tid) WITH (autovacuum_enabled = off); '
-    'ALTER TABLE %1$s REPLICA IDENTITY FULL; '
     'CREATE FUNCTION %2$s() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp '
     'AS ''BEGIN INSERT INTO %1$s VALUES (OLD.ctid, NEW.ctid); RETURN NULL; END''; '
     'REVOKE ALL ON FUNCTION %2$s FROM PUBLIC; '

@@ -48,7 +48,8 @@ class Conversion::Work {
   void vacuum_log(const Leaf& leaf);
 
   void lock_relations();
-  bool is_ready(const std::vector<Leaf>& leaves);
+  bool is_ready(const Leaf& leaf);
+  bool replay_rest(const std::vector<Leaf>& leaves);
   void replace_tables();
 
   ControlConnection& connection_;

@@ -155,4 +155,8 @@ bool ControlConnection::healthy() const {
          PQstatus(connection_.get()) == CONNECTION_OK;
 }
 
+bool ControlConnection::in_transaction() const {
+  return PQtransactionStatus(connection_.get()) != PQTRANS_IDLE;
+}
+
 }  // namespace trias::proxy

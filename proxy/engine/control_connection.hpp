@@ -36,6 +36,7 @@ class ControlConnection {
   // One statement whose parameters and results are all in binary form.
   BinaryRows query_binary(const std::string& sql, const std::vector<std::string>& parameters);
   bool healthy() const;
+  bool in_transaction() const;
 
  private:
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;

@@ -1,7 +1,7 @@
 """What is said beforehand not to survive."""
 
 import pytest
-from harness.conversions import FORMS, Change, Failure, widen
+from harness.conversions import FORMS, Change, Failure, seal, widen
 
 PLAIN, OPEN, DETERMINISTIC, RANDOMIZED = FORMS
 NEVER = None
@@ -111,6 +111,19 @@ def test_keys_and_computed_columns(db):
         (changes(RANDOMIZED, ("a", "k"), ("b", "k")), ["index public.a_pkey", key]),
     ]:
         assert named(db.driver(*wanted)) == expected, wanted
+
+
+def test_a_hash_index_needs_values_that_the_engine_cannot_open(db):
+    db.sql(BASE + "CREATE INDEX x ON t USING hash (c)")
+    assert named(db.driver(*changes(OPEN, ("t", "c")))) == ["index public.x"]
+    assert named(db.driver(*changes(DETERMINISTIC, ("t", "c")))) == []
+
+
+def test_a_view_that_cannot_take_the_new_type_is_named_and_nothing_changes(db):
+    db.sql("CREATE TABLE t (n integer); CREATE VIEW v AS SELECT n + 1 FROM t; INSERT INTO t VALUES (1)")
+    with pytest.raises(Failure, match="0A000: view public.v doesn't work with the new type"):
+        db.driver(seal("t", "n", "integer")).finish()
+    assert db.sql("TABLE v") == [(2,)]
 
 
 def test_looking_for_obstacles_waits_for_no_lock(db):
