@@ -36,11 +36,7 @@ void Conversion::Work::catch_up(const Progress& progress) {
 }
 
 Conversion::Work::Round Conversion::Work::visit_leaves(const Progress& progress) {
-  if (const auto found = obstacles(); !found.empty()) {
-    throw EngineError("0A000",
-                      fmt::format("column {} can't be converted, because of {}: {}",
-                                  changes_.at(std::stoul(found[0][0])).column, found[0][1], found[0][2]));
-  }
+  refuse_obstacles();
   std::vector<Leaf> leaves = survey();
   const auto report = [&] {
     convert::Pages all;

@@ -42,8 +42,14 @@ std::vector<Obstacle> find_obstacles(ControlConnection& connection,
   return obstacles;
 }
 
+void rehearse(ControlConnection& connection, const std::vector<ColumnChange>& changes) {
+  Conversion::Work(connection, changes).rehearse();
+}
+
 Conversion::Conversion(ControlConnection& connection, std::vector<ColumnChange> changes)
-    : work_(std::make_unique<Work>(connection, std::move(changes))) {}
+    : work_(std::make_unique<Work>(connection, std::move(changes))) {
+  work_->resume_or_start();
+}
 
 Conversion::~Conversion() = default;
 
@@ -59,14 +65,19 @@ void Conversion::discard(ControlConnection& connection) {
 Conversion::Work::Work(ControlConnection& connection, std::vector<ColumnChange> changes)
     : connection_(connection), changes_(std::move(changes)) {
   check_distinct(changes_);
-  const std::string json = convert::changes_json(changes_);
-  if (is_under_way(connection_, json)) return;
+}
+
+void Conversion::Work::resume_or_start() {
+  if (is_under_way(connection_, convert::changes_json(changes_))) return;
   discard(connection_);
-  convert::in_transaction(connection_, "BEGIN", [&] {
-    connection_.run(convert::install_script());
-    connection_.query("INSERT INTO trias_private.convert_job VALUES ($1, $2)",
-                      {std::to_string(convert::work_format), json});
-  });
+  convert::in_transaction(connection_, "BEGIN", [&] { install(); });
+}
+
+void Conversion::Work::install() {
+  convert::with_settings(connection_, {{"check_function_bodies", "off"}},
+                         [&] { connection_.run(convert::install_script()); });
+  connection_.query("INSERT INTO trias_private.convert_job VALUES ($1, $2)",
+                    {std::to_string(convert::work_format), convert::changes_json(changes_)});
 }
 
 std::vector<Conversion::Work::Leaf> Conversion::Work::survey() {
@@ -95,6 +106,14 @@ std::vector<Conversion::Work::Twin> Conversion::Work::missing_twins(const Leaf& 
 
 ControlConnection::Rows Conversion::Work::obstacles() {
   return connection_.run("SELECT number, object, reason FROM trias_private.convert_obstacles()");
+}
+
+void Conversion::Work::refuse_obstacles() {
+  if (const auto found = obstacles(); !found.empty()) {
+    throw EngineError("0A000",
+                      fmt::format("column {} can't be converted, because of {}: {}",
+                                  changes_.at(std::stoul(found[0][0])).column, found[0][1], found[0][2]));
+  }
 }
 
 }  // namespace trias::proxy

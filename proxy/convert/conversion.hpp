@@ -35,6 +35,12 @@ struct Obstacle {
 // exist.
 std::vector<Obstacle> find_obstacles(ControlConnection& connection, const std::vector<ColumnChange>& changes);
 
+// Tries the dependents with the new types, which must exist, and undoes it. This finds what the catalog can't
+// tell, such as a view whose UNION needs a cast that a sealed type lacks, and throws 0A000 with its name.
+// Call it in a transaction, which stays usable. It locks as a cut-over does, as briefly, and throws as one
+// does.
+void rehearse(ControlConnection& connection, const std::vector<ColumnChange>& changes);
+
 class Conversion {
  public:
   // `done` and `total` count the tables' pages. What it throws passes on, and leaves the work resumable.
@@ -55,6 +61,7 @@ class Conversion {
   static void discard(ControlConnection& connection);
 
  private:
+  friend void rehearse(ControlConnection& connection, const std::vector<ColumnChange>& changes);
   class Work;
   std::unique_ptr<Work> work_;
 };

@@ -71,6 +71,12 @@ void in_transaction(ControlConnection& connection, const std::string& begin,
       "COMMIT", "ROLLBACK");
 }
 
+void as_trial(ControlConnection& connection, const std::function<void()>& work) {
+  const std::string undo = "ROLLBACK TO trial; RELEASE trial";
+  connection.run("SAVEPOINT trial");
+  run_then_clean(connection, work, undo, undo);
+}
+
 bool gave_way(const EngineError& error) { return error.sqlstate == "55P03" || error.sqlstate == "40P01"; }
 
 bool names_nothing(const EngineError& error) {

@@ -23,6 +23,9 @@ void with_settings(ControlConnection& connection, const Settings& settings,
 void in_transaction(ControlConnection& connection, const std::string& begin,
                     const std::function<void()>& work);
 
+// Inside a transaction: runs `work` and rolls it back, with the locks that it took.
+void as_trial(ControlConnection& connection, const std::function<void()>& work);
+
 // Whether the error means only that a client was in the way.
 bool gave_way(const EngineError& error);
 

@@ -74,6 +74,19 @@ bool Conversion::Work::cut_over() {
   return ready;
 }
 
+// No row is read, so it doesn't matter that the files still hold the old types.
+void Conversion::Work::rehearse() {
+  convert::as_trial(connection_, [&] {
+    convert::with_settings(connection_, convert::courteous_settings(), [&] {
+      connection_.run(convert::discard_script());
+      install();
+      refuse_obstacles();
+      lock_relations();
+      connection_.run("SELECT trias_private.convert_renew(trias_private.convert_renewals())");
+    });
+  });
+}
+
 // All the waits together end before a client's deadlock check, after a second, could make it the victim.
 // Attempts vary in patience, and start where the last one failed, in case clients lock in that order.
 void Conversion::Work::lock_relations() {

@@ -65,8 +65,7 @@ std::string obstacles_query() {
 }
 
 std::string install_script() {
-  return fmt::format("SET LOCAL check_function_bodies = off;\n{}{}{}", shadows_sql, retype_sql,
-                     cut_over_sql) +
+  return fmt::format("{}{}{}", shadows_sql, retype_sql, cut_over_sql) +
          scope_function("targets",
                         "number integer, top oid, name name, type text, declared text, relid oid, "
                         "attnum smallint, atttypid oid, depth integer",

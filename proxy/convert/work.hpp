@@ -15,8 +15,10 @@ class Conversion::Work {
  public:
   Work(ControlConnection& connection, std::vector<ColumnChange> changes);
 
+  void resume_or_start();
   void catch_up(const Progress& progress);
   bool cut_over();
+  void rehearse();
 
  private:
   // A table that stores rows.
@@ -38,9 +40,11 @@ class Conversion::Work {
     std::string definition;
   };
 
+  void install();
   std::vector<Leaf> survey();
   std::vector<Twin> missing_twins(const Leaf& leaf);
   ControlConnection::Rows obstacles();
+  void refuse_obstacles();
 
   Round visit_leaves(const Progress& progress);
   void start_shadows();

@@ -51,9 +51,8 @@ def measure(postgres: Postgres, rows: int, change: Change) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int, nargs="*", default=[100_000, 1_000_000])
-    print(
-        "| Rows | Values go through | Total | Longest wait while copying | At the cut-over |\n|--:|---|--:|--:|--:|"
-    )
+    print("| Rows | Values go through | Total | Longest wait while copying | At the cut-over |")
+    print("|--:|---|--:|--:|--:|")
     for rows in parser.parse_args().rows:
         postgres = Postgres("--fsync=on")
         try:

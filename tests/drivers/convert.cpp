@@ -43,6 +43,8 @@ class Driver {
     if (command == "cut_over") return cut_over();
     if (command == "purge") {
       purge_old_values(connection_);
+    } else if (command == "rehearse") {
+      rehearse(connection_, changes_);
     } else if (command == "discard") {
       Conversion::discard(connection_);
     } else {

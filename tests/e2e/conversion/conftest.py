@@ -38,6 +38,8 @@ class Bench:
     def convert(self, *changes):
         driver = self.driver(*changes)
         assert driver("obstacles") == []
+        for command in ("BEGIN", "rehearse", "COMMIT"):
+            driver(command)
         driver.finish()
         self.check()
         return driver

@@ -121,9 +121,19 @@ def test_a_hash_index_needs_values_that_the_engine_cannot_open(db):
 
 def test_a_view_that_cannot_take_the_new_type_is_named_and_nothing_changes(db):
     db.sql("CREATE TABLE t (n integer); CREATE VIEW v AS SELECT n + 1 FROM t; INSERT INTO t VALUES (1)")
-    with pytest.raises(Failure, match="0A000: view public.v doesn't work with the new type"):
-        db.driver(seal("t", "n", "integer")).finish()
+    driver, other = db.driver(seal("t", "n", "integer")), db.driver(widen("t", "n"))
+    complaint = "0A000: view public.v doesn't work with the new type"
+    driver("BEGIN")
+    with pytest.raises(Failure, match=complaint):
+        driver("rehearse")
     assert db.sql("TABLE v") == [(2,)]
+    driver("SELECT 1; COMMIT")
+    assert db.leftovers() == []
+    with pytest.raises(Failure, match=complaint):
+        driver.finish()
+    for command in ("BEGIN", "rehearse", "COMMIT"):
+        other(command)
+    assert db.sql("SELECT *, (SELECT pg_typeof(n)::text FROM t) FROM v") == [(2, "integer")]
 
 
 def test_looking_for_obstacles_waits_for_no_lock(db):
