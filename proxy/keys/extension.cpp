@@ -61,8 +61,8 @@ void write_library(ControlConnection& connection) {
 }
 
 void create_objects(ControlConnection& connection) {
-  connection.run(boost::algorithm::replace_first_copy(std::string(extension::install_script()), ":library",
-                                                      "'" + library_path() + "'"));
+  connection.run(boost::algorithm::replace_all_copy(extension::install_script(), ":library",
+                                                    "'" + library_path() + "'"));
 }
 
 void repoint_functions(ControlConnection& connection, const std::string& old_path) {

@@ -11,9 +11,12 @@ namespace trias::extension {
 
 std::string_view library_image() { return {trias_module_start, trias_module_end}; }
 
-std::string_view install_script() {
-  return
+std::string install_script() {
+  const std::string types =
 #include "storage/extension/types.sql.inc"
+      ;
+  return types +
+#include "storage/extension/operators.sql.inc"
       ;
 }
 

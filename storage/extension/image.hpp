@@ -1,6 +1,7 @@
 // The extension, as the trias binary carries it.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace trias::extension {
@@ -10,6 +11,6 @@ constexpr int postgres_major_version = 15;
 // The bytes of the shared library.
 std::string_view library_image();
 // Creates the SQL objects. In it, `:library` stands for the library's path, as a literal.
-std::string_view install_script();
+std::string install_script();
 
 }  // namespace trias::extension

@@ -2,7 +2,6 @@
 DO $install$
 DECLARE
   library constant text := :library;
-  -- Every function is written in C, so the proxy can point them all at a new library in one statement.
   in_c constant text := format('LANGUAGE c STRICT PARALLEL SAFE AS %L,', library);
   comparisons constant text[] := '{less, at_most, equal, at_least, greater}';  -- by btree strategy
   symbols constant text[] := '{<, <=, =, >=, >}';
@@ -22,12 +21,13 @@ BEGIN
     CREATE FUNCTION trias_private.slot_input(cstring[]) RETURNS integer IMMUTABLE %1$s 'trias_slot_input';
     CREATE FUNCTION trias_private.analyze_sealed(internal) RETURNS boolean %1$s 'trias_analyze';
     CREATE FUNCTION trias_private.simplify_open(internal) RETURNS internal %1$s 'trias_simplify_open';
+    CREATE FUNCTION trias_private.subscript(internal) RETURNS internal IMMUTABLE %1$s 'trias_subscript';
     CREATE FUNCTION trias_private.refuse_hash_index(internal) RETURNS void %1$s 'trias_refuse_hash_index';
   $$, in_c, library);
 
   -- A foreign key's checks name the type and operator of the key's index, as the table's owner, who can't name
   -- anything in trias_private. So operator classes are for a second set of types, in trias, which have the same
-  -- bytes but no slot and no casts.
+  -- bytes but no slot.
   FOR t IN
     SELECT typname, typcategory, typcollation <> 0 AS collatable, typmodin <> 0 AS has_typmod,
            CASE typname WHEN 'int2' THEN 'int8' WHEN 'int4' THEN 'int8' WHEN 'varchar' THEN 'text'
@@ -46,8 +46,9 @@ BEGIN
           ANALYZE = trias_private.analyze_sealed, STORAGE = external, CATEGORY = %4$L, COLLATABLE = %5$L %6$s);
       $$, in_c, format('%s.sealed_%s', schema, t.typname),
           format('trias_private.%s_%s', CASE schema WHEN 'trias' THEN 'compared' ELSE 'sealed' END, t.typname),
-          CASE schema WHEN 'trias' THEN 'U' ELSE t.typcategory END, t.collatable::text,
-          CASE schema WHEN 'trias_private' THEN ', TYPMOD_IN = trias_private.slot_input' END);
+          t.typcategory, t.collatable::text,
+          CASE schema WHEN 'trias_private' THEN ', TYPMOD_IN = trias_private.slot_input'
+            || CASE t.typname WHEN 'jsonb' THEN ', SUBSCRIPT = trias_private.subscript' ELSE '' END END);
     END LOOP;
 
     EXECUTE format($$
@@ -68,6 +69,9 @@ BEGIN
       CREATE CAST (%2$s AS json) WITH FUNCTION trias_private.as_json(%2$s) %5$s;
     $$ ELSE '' END || CASE WHEN t.compared_as IS NOT NULL THEN $$
       CREATE CAST (%2$s AS trias.sealed_%4$s) WITHOUT FUNCTION AS IMPLICIT;
+    $$ ELSE '' END || CASE WHEN t.compared_as = t.typname THEN $$
+      CREATE FUNCTION trias_private.open(trias.sealed_%4$s) RETURNS %3$s STABLE COST 10 %1$s 'trias_open';
+      CREATE CAST (trias.sealed_%4$s AS %3$s) WITH FUNCTION trias_private.open(trias.sealed_%4$s);
     $$ ELSE '' END, in_c, 'trias_private.sealed_' || t.typname, 'pg_catalog.' || t.typname, t.compared_as,
       CASE t.typname WHEN 'jsonb' THEN 'AS ASSIGNMENT' END);
   END LOOP;
@@ -92,7 +96,8 @@ BEGIN
                          IMMUTABLE LEAKPROOF COST 20 %s 'trias_compare'$$, pair.one, pair.other, in_c);
         FOR strategy IN 1..5 LOOP
           EXECUTE format($$
-            CREATE FUNCTION trias_private.%4$s(%2$s, %3$s) RETURNS boolean IMMUTABLE LEAKPROOF COST 20 %1$s 'trias_%4$s';
+            CREATE FUNCTION trias_private.%4$s(%2$s, %3$s) RETURNS boolean
+              IMMUTABLE LEAKPROOF COST 20 %1$s 'trias_%4$s';
             CREATE OPERATOR trias.%5$s (FUNCTION = trias_private.%4$s, LEFTARG = %2$s, RIGHTARG = %3$s,
               RESTRICT = %6$ssel, JOIN = %6$sjoinsel %7$s)
           $$, in_c, pair.one, pair.other, comparisons[strategy], symbols[strategy], estimators[strategy],
@@ -101,7 +106,8 @@ BEGIN
         END LOOP;
       END IF;
       FOR strategy IN 1..5 LOOP
-        members := members || format(', OPERATOR %s trias.%s (%s, %s)', strategy, symbols[strategy], pair.one, pair.other);
+        members := members || format(', OPERATOR %s trias.%s (%s, %s)', strategy, symbols[strategy],
+                                     pair.one, pair.other);
       END LOOP;
       EXECUTE format(CASE pair.rank WHEN 1 THEN 'CREATE OPERATOR CLASS %1$s DEFAULT FOR TYPE %2$s USING btree AS %3$s'
                                     ELSE 'ALTER OPERATOR FAMILY %1$s USING btree ADD %3$s' END,
@@ -128,6 +134,10 @@ BEGIN
     SELECT source.name AS source, target.name AS target, target.typname, target.sealed,
            CASE WHEN source.sealed THEN 'trias_private.open($1)' ELSE '$1' END AS value,
            CASE WHEN castcontext = 'e' THEN ''
+                -- For COALESCE(small, 0), which takes the sealed operand's type.
+                WHEN (source.name, target.name) = ('pg_catalog.int4', 'trias_private.sealed_int2') THEN 'AS IMPLICIT'
+                -- Beside a char(n), text is compared as text.
+                WHEN (source.name, target.typname) = ('trias_private.sealed_text', 'bpchar') THEN 'AS ASSIGNMENT'
                 WHEN castcontext = 'a' OR (source.sealed AND NOT target.sealed AND source.typcategory <> 'S')
                 THEN 'AS ASSIGNMENT' ELSE 'AS IMPLICIT' END AS context
     FROM pg_cast JOIN forms source ON source.oid = castsource JOIN forms target ON target.oid = casttarget
@@ -149,4 +159,4 @@ BEGIN
     $$ END, pair.source, pair.target, pair.typname, pair.value, pair.context);
   END LOOP;
 END
-$install$
+$install$;

@@ -6,9 +6,9 @@
 extern "C" {
 #include <access/htup_details.h>
 #include <catalog/pg_am.h>
+#include <catalog/pg_index.h>
 #include <catalog/pg_namespace.h>
 #include <catalog/pg_proc.h>
-#include <catalog/pg_statistic.h>
 #include <nodes/makefuncs.h>
 #include <nodes/nodeFuncs.h>
 #include <nodes/supportnodes.h>
@@ -25,6 +25,7 @@ namespace {
 
 planner_hook_type next_planner = nullptr;
 get_relation_info_hook_type next_relation_hook = nullptr;
+get_index_stats_hook_type next_statistics_hook = nullptr;
 
 // Null outside `plan`. The library can be loaded halfway through planning, and then nothing would mend the
 // plan.
@@ -40,22 +41,6 @@ Oid open_function_for(Oid sealed_type) {
   const Oid schema = GetSysCacheOid1(NAMESPACENAME, Anum_pg_namespace_oid, CStringGetDatum("trias_private"));
   return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("open"),
                          PointerGetDatum(buildoidvector(&sealed_type, 1)), ObjectIdGetDatum(schema));
-}
-
-// The one form that every cast of `sealed` takes, so that the planner finds them equal. It bears the declared
-// typmod. Null if the value is not of a sealed type.
-Node* opened(Node* sealed) {
-  int32 slot_id = exprTypmod(sealed);
-  const Oid type = getBaseTypeAndTypmod(exprType(sealed), &slot_id);
-  const DeclaredType* declared = declared_type_of(type);
-  const Oid function = declared == nullptr ? InvalidOid : open_function_for(type);
-  if (function == InvalidOid) return nullptr;
-  const Oid collation = exprCollation(sealed);
-  FuncExpr* call =
-      makeFuncExpr(function, declared->oid, lappend(NIL, sealed), collation, collation, COERCE_EXPLICIT_CAST);
-  const std::optional<Slot> slot = find_slot(slot_id);
-  return applyRelabelType(as_node(call), declared->oid, slot ? slot->typmod : -1, collation,
-                          COERCE_IMPLICIT_CAST, -1, false);
 }
 
 template <typename T>
@@ -109,6 +94,22 @@ void show_twins(PlannerInfo* root, Oid table, bool inherited, RelOptInfo* relati
       *twins_shown = true;
     }
   }
+}
+
+// A twin's column has the statistics of the table's: they hold no values, so they fit either type.
+bool lend_statistics(PlannerInfo* root, Oid index, AttrNumber column, VariableStatData* data) {
+  HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+  const auto* definition = reinterpret_cast<Form_pg_index>(GETSTRUCT(row));
+  const Oid table = definition->indrelid;
+  const AttrNumber source = definition->indkey.values[column - 1];
+  ReleaseSysCache(row);
+  if (source == 0 || declared_type_of(getBaseType(get_atttype(table, source))) == nullptr) {
+    return next_statistics_hook != nullptr && next_statistics_hook(root, index, column, data);
+  }
+  data->statsTuple =
+      SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table), Int16GetDatum(source), BoolGetDatum(false));
+  data->freefunc = ReleaseSysCache;
+  return true;
 }
 
 // The operator of the index's real class that does what `shown` does for its twin.
@@ -200,11 +201,27 @@ PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo par
 
 }  // namespace
 
+Node* opened(Node* sealed) {
+  int32 slot_id = exprTypmod(sealed);
+  const Oid type = getBaseTypeAndTypmod(exprType(sealed), &slot_id);
+  const DeclaredType* declared = declared_type_of(type);
+  const Oid function = declared == nullptr ? InvalidOid : open_function_for(type);
+  if (function == InvalidOid) return nullptr;
+  const Oid collation = exprCollation(sealed);
+  FuncExpr* call =
+      makeFuncExpr(function, declared->oid, lappend(NIL, sealed), collation, collation, COERCE_EXPLICIT_CAST);
+  const std::optional<Slot> slot = find_slot(slot_id);
+  return applyRelabelType(as_node(call), declared->oid, slot ? slot->typmod : -1, collation,
+                          COERCE_IMPLICIT_CAST, -1, false);
+}
+
 void install_planner_hooks() {
   next_planner = planner_hook;
   planner_hook = plan;
   next_relation_hook = get_relation_info_hook;
   get_relation_info_hook = show_twins;
+  next_statistics_hook = get_index_stats_hook;
+  get_index_stats_hook = lend_statistics;
 }
 
 // A cast to the declared typmod, or to none, can't fail or change the value. So it becomes the leakproof

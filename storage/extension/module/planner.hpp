@@ -5,8 +5,13 @@
 // those operators give way to ours, which compare a sealed value in the index with a plain one.
 #pragma once
 
+#include "storage/extension/module/postgres.hpp"
+
 namespace trias::extension {
 
+// The one form that every cast of `sealed` takes, so that the planner finds them equal. It bears the declared
+// typmod. Null if the value is not of a sealed type.
+Node* opened(Node* sealed);
 void install_planner_hooks();
 
 }  // namespace trias::extension

@@ -168,6 +168,35 @@ def test_no_index_or_column_can_be_made_of_plaintext(series, app):
         app.execute("CREATE INDEX ON hidden USING hash (c3)")
 
 
+def test_the_planner_knows_how_many_values_an_indexed_column_has(series, app):
+    [(line,), *_] = rows(app, "EXPLAIN SELECT FROM hidden WHERE CAST(c3 AS int4) = ANY ('{1, 2, 3, 4}')")
+    assert "rows=4 " in line
+
+
+def test_a_columns_collation_orders_its_index_and_comparisons(sealed, app):
+    text, padded = sealed.slots("text", "char(2)")
+    sealed.create("words", f'a {text} COLLATE "und-x-icu" UNIQUE, b {padded} COLLATE "und-x-icu"')
+    app.execute("INSERT INTO words SELECT w, w FROM unnest('{a,B,c}'::text[]) w; SET enable_seqscan = off")
+    query = "SELECT a FROM words WHERE CAST(a AS text) < 'C' ORDER BY CAST(a AS text)"
+    assert "Index Cond" in plan(app, query)
+    assert rows(app, query) == [("a",), ("B",), ("c",)]
+    assert rows(app, "SELECT count(*) FROM words WHERE b < 'C'") == [(3,)]
+
+
+def test_partitions_by_a_sealed_key(sealed, app):
+    [key] = sealed.slots("int4")
+    sealed.control.execute(
+        f"""CREATE TABLE parted (k {key} PRIMARY KEY) PARTITION BY HASH (k);
+            CREATE TABLE even PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+            CREATE TABLE odd PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+            GRANT ALL ON parted TO app"""
+    )
+    app.execute("INSERT INTO parted SELECT generate_series(1, 2000)")
+    query = "SELECT k FROM parted WHERE CAST(k AS int4) = 77"
+    assert plan(app, query).count("Index Cond") == 2
+    assert rows(app, query) == [("77",)]
+
+
 def test_statistics_hold_no_values(sealed, app):
     sealed.create("towns", "id int, town {}".format(*sealed.slots("text")))
     app.execute(

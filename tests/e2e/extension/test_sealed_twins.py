@@ -1,5 +1,7 @@
 """Each statement runs on a table of sealed columns and on its plain twin, and must give the same."""
 
+import itertools
+
 import psycopg
 import pytest
 from harness.sealed import DETERMINISTIC, SM4
@@ -178,11 +180,48 @@ def test_casts_to_other_types(twins):
         "SELECT id, rank() OVER (ORDER BY {c}) FROM t ORDER BY id",
         "SELECT a.id, b.id FROM t a JOIN t b USING ({c}) ORDER BY 1, 2",
         "SELECT count(*) FROM (SELECT {c} FROM t UNION SELECT {first}) s",
+        "SELECT {c} = {first}, {c} <> {first}, {c} < {second}, {first} >= {c} FROM t ORDER BY id",
+        "SELECT {c} IN ({first}, {second}), {c} IS DISTINCT FROM {first} FROM t ORDER BY id",
+        "SELECT coalesce({c}, {first}), nullif({c}, {first}), greatest({c}, {second}) FROM t ORDER BY id",
+        "SELECT CASE WHEN id < 2 THEN {c} ELSE {second} END FROM t ORDER BY id",
+        "SELECT CASE {c} WHEN {first} THEN 1 END FROM t ORDER BY id",
+        "SELECT sum({c}), avg({c}), stddev({c}) FROM t WHERE id < 3",
+        "SELECT array_agg({c} ORDER BY id), jsonb_agg({c} ORDER BY id) FROM t",
+        "SELECT concat({c}, '.'), format('%L', {c}), quote_nullable({c}) FROM t ORDER BY id",
+        "SELECT {c} || {first}, {second} || {c} FROM t ORDER BY id",
+        "SELECT {c} || {c} FROM t ORDER BY id",
+        "SELECT {c} LIKE 'abc', {c} NOT LIKE '%c_' FROM t ORDER BY id",
+        "SELECT {c} ILIKE 'ABC', {c} ~ 'c$', {c} !~* 'C$', {c} SIMILAR TO 'abc' FROM t ORDER BY id",
+        "SELECT length({c}), md5({c}) FROM t ORDER BY id",
+        "SELECT upper({c}), substr({c}, 2), {c} COLLATE \"und-x-icu\" < 'B' FROM t ORDER BY id",
+        "SELECT {c} * 1.1, 10.0 - {c}, {c} / 2, {c} + '1', -{c}, abs({c}) FROM t WHERE id < 3 ORDER BY id",
+        "SELECT {c} > 1.1, {c} = 1.1, {c} < 2::float8, {c} * 1.5::float4 FROM t WHERE id < 3 ORDER BY id",
+        "SELECT coalesce({c}, 0), coalesce(NULL, {c}, 0) / 2 FROM t ORDER BY id",
+        "SELECT sqrt(abs({c})), {c} ^ 2 FROM t WHERE id < 3 ORDER BY id",
+        "SELECT {c} * interval '1 day', interval '1 hour' * {c} FROM t WHERE id < 3 ORDER BY id",
+        "SELECT {c} + interval '1d', {c} - {c}, {c} < now(), {c} - {second} FROM t WHERE id < 3 ORDER BY id",
+        "SELECT extract(year FROM {c}), now() - {c} > '1 day' FROM t WHERE id < 3 ORDER BY id",
+        "SELECT {c} -> 'a', {c} ->> 'b', {c} #> '{{a,0}}' FROM t ORDER BY id",
+        "SELECT {c} @> '{{\"b\": 2}}', {c} ? 'a', {c}['a'][0] FROM t ORDER BY id",
         "SELECT id FROM t WHERE {c} AND NOT {c} IS FALSE ORDER BY id",
     ],
 )
 def test_expressions_on_the_sealed_types(twins, template):
     twins.agree(*each(template))
+
+
+def test_functions_on_the_sealed_types(twins):
+    def but(*prefixes):
+        return [name for name in VALUES if not name.startswith(prefixes)]
+
+    twins.agree(*each("SELECT min({c}), max({c}) FROM t WHERE id < 3", but("char", "bpchar")))
+    twins.agree(*each("SELECT round({c}), floor({c}) FROM t ORDER BY id", but("int", "float4")))
+    twins.agree(
+        *each("SELECT to_char({c}, 'YYYY'), date_trunc('month', {c}) FROM t ORDER BY id", but("date"))
+    )
+    # A function that needs a wider type is refused, and never given an inexact one.
+    for call in (f"round({COLUMNS['int4']})", f"age({COLUMNS['date']})"):
+        assert outcome(twins.sealed, f"SELECT {call} FROM t") == "refused"
 
 
 def test_grouping_by_hash(twins):
@@ -216,3 +255,48 @@ def test_row_variables_and_triggers(twins):
     )
     twins.agree(*(f"INSERT INTO u SELECT * FROM t WHERE id = {row} RETURNING *" for row in range(9)))
     twins.run("DROP TRIGGER raise_pay ON u")
+
+
+def test_assigning_to_a_subscript(twins):
+    twins.agree("INSERT INTO u SELECT * FROM t", f"UPDATE u SET {COLUMNS['jsonb']}['b'] = '[3]' WHERE id = 0")
+    twins.agree(
+        f"UPDATE u SET {COLUMNS['jsonb']}['x'] = '1', {COLUMNS['jsonb']}['y'][1] = NULL WHERE id IN (0, 8)"
+    )
+    twins.agree("SELECT * FROM u ORDER BY id")
+
+
+SYMBOLS = "= <> < >= + - * / % ^ || ~~ ~*".split()
+OPERANDS = [
+    *("'1.1'", "'7'", "'abc '", "'2020-02-29 10:00+08'", "NULL", "7::int2", "7", "7::int8", "1.1"),
+    *("1.1::float4", "1.1::float8", "'abc '::text", "'abc '::varchar", "'abc'::char(4)", "interval '1 day'"),
+    *("date '2020-02-29'", "timestamp '2020-02-29'", "timestamptz '2020-02-29'"),
+]
+
+
+def test_the_extension_changes_no_operator_for_plain_operands(twins, upstream):
+    with upstream.connect() as without:
+        without.execute("SET timezone = 'America/New_York'")
+        for left, symbol, right in itertools.product(OPERANDS, SYMBOLS, OPERANDS):
+            statement = f"SELECT x, pg_typeof(x) FROM (SELECT {left} {symbol} {right} AS x) s"
+            assert outcome(twins.plain, statement) == outcome(without, statement), statement
+
+
+def may_need_a_cast(left, symbol, right):
+    """The pairs for which docs/extension.md asks for an explicit cast."""
+    types = {name for name, column in COLUMNS.items() if column in (left, right)}
+    on_two_times = symbol == "-" and len(types & {"date", "timestamp", "timestamptz"}) == 2
+    return (
+        symbol in "%^"
+        or on_two_times
+        or ("int2" in types and ("jsonb" in types or "date" in f"{types}{left}{right}"))
+    )
+
+
+def test_operators_on_every_pair_of_operands(twins):
+    columns = [COLUMNS[name] for name in VALUES if name == "char(5)" or "(" not in name]
+    pairs = [*itertools.product(columns, columns + OPERANDS), *itertools.product(OPERANDS, columns)]
+    for (left, right), symbol in itertools.product(pairs, SYMBOLS):
+        statement = f"SELECT x, pg_typeof(x) FROM (SELECT {left} {symbol} {right} AS x FROM t WHERE id = 0) s"
+        opened = outcome(twins.sealed, statement)
+        if opened != "refused" or not may_need_a_cast(left, symbol, right):
+            assert opened == outcome(twins.plain, statement), statement
