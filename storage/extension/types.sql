@@ -115,6 +115,9 @@ BEGIN
     END LOOP;
 
     EXECUTE format($$
+      CREATE FUNCTION trias_private.sort_%3$s(internal) RETURNS void IMMUTABLE %1$s 'trias_sort';
+      ALTER OPERATOR FAMILY trias_private.sealed_%3$s_ops USING btree
+        ADD FUNCTION 2 (%2$s, %2$s) trias_private.sort_%3$s(internal);
       CREATE FUNCTION trias_private.hash(%2$s) RETURNS integer IMMUTABLE COST 10 %1$s 'trias_hash';
       CREATE FUNCTION trias_private.hash(%2$s, bigint) RETURNS bigint IMMUTABLE COST 10 %1$s 'trias_hash';
       CREATE OPERATOR CLASS trias_private.sealed_%3$s_ops DEFAULT FOR TYPE %2$s USING hash AS

@@ -3,8 +3,10 @@
 
 extern "C" {
 #include <access/nbtree.h>
+#include <catalog/pg_type.h>
 #include <utils/lsyscache.h>
 #include <utils/memutils.h>
+#include <utils/sortsupport.h>
 #include <utils/typcache.h>
 }
 
@@ -43,7 +45,64 @@ int compare(FunctionCallInfo fcinfo) {
   }));
 }
 
+// The declared type's own way to sort. A sort keeps abbreviated keys only in memory, so they can be
+// plaintext, and most comparisons then open nothing.
+struct Sort {
+  const DeclaredType* type;
+  SortSupportData plain;
+
+  static Sort& of(SortSupport sealed) { return *static_cast<Sort*>(sealed->ssup_extra); }
+  Datum open(Datum value) const { return open_value(*type, bytes_of(value)); }
+  bool abbreviates() const { return plain.abbrev_converter != nullptr; }
+};
+
+int compare_whole(Datum left, Datum right, SortSupport support) {
+  Sort& sort = Sort::of(support);
+  const auto compare_plain = sort.abbreviates() ? sort.plain.abbrev_full_comparator : sort.plain.comparator;
+  return DatumGetInt32(in_scratch_memory(
+      [&] { return Int32GetDatum(compare_plain(sort.open(left), sort.open(right), &sort.plain)); }));
+}
+
+// Equal values must have equal abbreviations, which rules out floats: 0 equals -0.
+bool is_own_abbreviation(Oid type) { return get_typbyval(type) && type != FLOAT4OID && type != FLOAT8OID; }
+
+Datum abbreviate(Datum value, SortSupport support) {
+  Sort& sort = Sort::of(support);
+  return in_scratch_memory([&] {
+    return sort.abbreviates() ? sort.plain.abbrev_converter(sort.open(value), &sort.plain) : sort.open(value);
+  });
+}
+
+int compare_abbreviated(Datum left, Datum right, SortSupport support) {
+  Sort& sort = Sort::of(support);
+  return sort.plain.comparator(left, right, &sort.plain);
+}
+
+// Even a poor abbreviation costs less than opening two values for each comparison.
+bool never_give_up(int /*rows*/, SortSupport /*support*/) { return false; }
+
 }  // namespace
+
+// Its argument is of no type, so the function's name gives one.
+SQL_FUNCTION(trias_sort) {
+  auto* support = reinterpret_cast<SortSupport>(PG_GETARG_POINTER(0));
+  auto* sort = static_cast<Sort*>(MemoryContextAllocZero(support->ssup_cxt, sizeof(Sort)));
+  sort->type = declared_type_in(get_func_name(fcinfo->flinfo->fn_oid), "sort_");
+  sort->plain.ssup_cxt = support->ssup_cxt;
+  sort->plain.ssup_collation = support->ssup_collation;
+  sort->plain.abbreviate = support->abbreviate;
+  PrepareSortSupportFromOrderingOp(lookup_type_cache(sort->type->oid, TYPECACHE_LT_OPR)->lt_opr,
+                                   &sort->plain);
+  support->ssup_extra = sort;
+  support->comparator = compare_whole;
+  if (support->abbreviate && (sort->abbreviates() || is_own_abbreviation(sort->type->oid))) {
+    support->comparator = compare_abbreviated;
+    support->abbrev_converter = abbreviate;
+    support->abbrev_abort = never_give_up;
+    support->abbrev_full_comparator = compare_whole;
+  }
+  PG_RETURN_VOID();
+}
 
 SQL_FUNCTION(trias_compare) { PG_RETURN_INT32(compare(fcinfo)); }
 SQL_FUNCTION(trias_less) { PG_RETURN_BOOL(compare(fcinfo) < 0); }

@@ -85,20 +85,22 @@ Datum DeclaredType::value_of(std::string_view bytes) const {
   return DirectFunctionCall3(receive, PointerGetDatum(&message), ObjectIdGetDatum(oid), Int32GetDatum(-1));
 }
 
+const DeclaredType* declared_type_in(std::string_view name, std::string_view prefix) {
+  if (!name.starts_with(prefix)) return nullptr;
+  for (const DeclaredType& declared : declared_types) {
+    if (declared.name == name.substr(prefix.size())) return &declared;
+  }
+  return nullptr;
+}
+
 const DeclaredType* declared_type_of(Oid sealed_type) {
-  constexpr std::string_view prefix = "sealed_";
   if (sealed_type < FirstNormalObjectId) return nullptr;
   HeapTuple row = SearchSysCache1(TYPEOID, ObjectIdGetDatum(sealed_type));
   if (row == nullptr) return nullptr;
   const auto* type = reinterpret_cast<Form_pg_type>(GETSTRUCT(row));
-  const std::string_view name = NameStr(type->typname);
-  const DeclaredType* found = nullptr;
   // Only a superuser can make a base type.
-  if (type->typtype == TYPTYPE_BASE && name.starts_with(prefix)) {
-    for (const DeclaredType& declared : declared_types) {
-      if (declared.name == name.substr(prefix.size())) found = &declared;
-    }
-  }
+  const DeclaredType* found =
+      type->typtype == TYPTYPE_BASE ? declared_type_in(NameStr(type->typname), "sealed_") : nullptr;
   ReleaseSysCache(row);
   return found;
 }

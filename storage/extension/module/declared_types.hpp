@@ -25,6 +25,8 @@ struct DeclaredType {
   Datum value_of(std::string_view bytes) const;
 };
 
+// Null unless `name` is `prefix` and then a declared type's name.
+const DeclaredType* declared_type_in(std::string_view name, std::string_view prefix);
 // What a type named sealed_NAME holds; null for any other type.
 const DeclaredType* declared_type_of(Oid sealed_type);
 

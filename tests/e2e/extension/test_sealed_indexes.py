@@ -145,6 +145,13 @@ def test_foreign_keys(sealed, app, parent_sealed, child_sealed, key_type, refere
     assert rows(app, "SELECT parent::text FROM child") == [("3",)]
 
 
+def test_a_sort_that_spills_keeps_the_order(series, outsider):
+    outsider.execute("SET work_mem = '64kB'; SET enable_indexscan = off")
+    for number in range(len(SERIES)):
+        query = f"SELECT id FROM hidden, generate_series(1, 8) ORDER BY c{number} DESC, id"
+        assert rows(outsider, query) == rows(outsider, query.replace("hidden", "shown"))
+
+
 def test_maintenance_needs_no_admission(series, outsider, app):
     for command in (
         "REINDEX TABLE hidden",

@@ -102,6 +102,17 @@ def test_a_value_from_another_slot_is_sealed_again(sealed, app, outsider):
         outsider.execute("UPDATE pair SET b = a")
 
 
+def test_the_declared_types_limits_hold_for_binary_parameters(sealed, app):
+    sealed.create("short", "v {}".format(*sealed.slots("varchar(3)")))
+    insert = b"INSERT INTO short VALUES ($1) RETURNING v"
+    assert app.pgconn.exec_params(insert, ["é    ".encode()], None, [1]).get_value(0, 0) == "é  ".encode()
+    assert (
+        b"too long for type character varying(3)"
+        in app.pgconn.exec_params(insert, [b"four"], None, [1]).error_message
+    )
+    assert b"invalid byte sequence" in app.pgconn.exec_params(insert, [b"\xff"], None, [1]).error_message
+
+
 def test_a_default_holds_no_key(sealed, app):
     old, new = sealed.slots("text", "text")
     sealed.create("notes", f"id int, note {old} DEFAULT 'none'")
