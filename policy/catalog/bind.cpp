@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "policy/catalog/catalog.hpp"
+#include "policy/catalog/encryption.hpp"
 #include "policy/catalog/stored_code.hpp"
 #include "policy/catalog/views.hpp"
 #include "policy/refusal.hpp"
@@ -14,20 +15,47 @@
 namespace trias::policy {
 namespace {
 
+std::uint32_t oid_in(Node node) { return static_cast<std::uint32_t>(node.integer()); }
+
 std::vector<std::uint32_t> oids(Node list) {
   std::vector<std::uint32_t> all;
-  for (const Node& item : list.items()) all.push_back(static_cast<std::uint32_t>(item.integer()));
+  for (const Node& item : list.items()) all.push_back(oid_in(item));
   return all;
 }
 
-Column read_column(Node node) {
+Slot read_slot(Node node) {
+  return {.id = static_cast<int>(node["id"].integer()),
+          .key = oid_in(node["key"]),
+          .key_check = std::string(node["key_check"].text()),
+          .deterministic = node["deterministic"].flag(),
+          .trusted = node["trusted"].flag(),
+          .domain = oid_in(node["domain"]),
+          .stored = oid_in(node["stored"]),
+          .type = {oid_in(node["type"]), static_cast<std::int32_t>(node["typmod"].integer())},
+          .size = static_cast<int>(node["size"].integer()),
+          .storage = node["storage"].text().at(0),
+          .collation = oid_in(node["collation"])};
+}
+
+Column read_column(Node node, const Catalog& catalog) {
   Column column;
   column.name = node["name"].text();
   column.number = static_cast<int>(node["number"].integer());
   column.type = node["type"].text();
   column.type_name = node["type_name"].text();
   column.category = node["category"].text().at(0);
+  column.value_type = {oid_in(node["type_oid"]), static_cast<std::int32_t>(node["typmod"].integer())};
+  column.collation = node["collation"].text();
+  column.default_sql = node["default"].text();
+  if (const auto slot = catalog.slots.find(static_cast<int>(node["slot"].integer()));
+      slot != catalog.slots.end())
+    column.slot = &slot->second;
   column.domain = node["domain"].flag();
+  column.identity = node["identity"].flag();
+  column.inexact = node["inexact"].flag();
+  column.computed_on_by = node["computed_on_by"].text();
+  for (const Node& key : node["refers_to"].items())
+    column.refers_to.emplace_back(oid_in(key.items().at(0)), key.items().at(1).integer());
   column.generated = node["generated"].flag();
   column.partitions = node["partitions"].flag();
   column.bound_to = node["bound_to"].text();
@@ -42,9 +70,9 @@ Column read_column(Node node) {
   return column;
 }
 
-Relation read_relation(Node node) {
+Relation read_relation(Node node, const Catalog& catalog) {
   Relation relation;
-  relation.oid = static_cast<std::uint32_t>(node["oid"].integer());
+  relation.oid = oid_in(node["oid"]);
   relation.schema = node["schema"].text();
   relation.name = node["name"].text();
   relation.kind = node["kind"].text().at(0);
@@ -59,12 +87,11 @@ Relation read_relation(Node node) {
   relation.definition = node["definition"].text();
   relation.sources = oids(node["reads"]);
   relation.bypasses_labels = relation.is_view() && node["owner_bypasses"].flag();
-  for (const Node& column : node["columns"].items()) relation.columns.push_back(read_column(column));
+  for (const Node& column : node["columns"].items()) relation.columns.push_back(read_column(column, catalog));
   for (const Node& index : node["indexes"].items()) {
-    relation.indexes.push_back({static_cast<std::uint32_t>(index["oid"].integer()),
-                                std::string(index["name"].text()), index["primary"].flag(),
-                                index["plain"].flag(), index["leakproof"].flag(), index["columns"].texts(),
-                                index["keys"].texts()});
+    relation.indexes.push_back({oid_in(index["oid"]), std::string(index["name"].text()),
+                                index["primary"].flag(), index["unique"].flag(), index["plain"].flag(),
+                                index["leakproof"].flag(), index["columns"].texts(), index["keys"].texts()});
   }
   return relation;
 }
@@ -102,7 +129,7 @@ class Binder {
   }
 
   void add_relation(Node node) {
-    Relation read = read_relation(node);
+    Relation read = read_relation(node, catalog_);
     std::string name = read.name;
     Relation& relation = catalog_.relations.emplace(std::move(name), std::move(read))->second;
     catalog_.by_oid[relation.oid] = &relation;
@@ -241,7 +268,9 @@ void note_orders(Catalog& catalog, Relation& table) {
   for (const Index& index : table.indexes) {
     for (const std::string& name : index.keys) {
       const Column* key = table.column(name);
-      if (key != nullptr && key->rule != nullptr) note_order(catalog, table, index, *key);
+      // Ciphertext has no order to give away.
+      if (key != nullptr && key->rule != nullptr && !catalog.withholds(key->rule))
+        note_order(catalog, table, index, *key);
     }
   }
 }
@@ -255,6 +284,13 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
   catalog->policy = binding.policy;
   catalog->rules = rules_for(*binding.policy, binding.database, binding.is_default);
   catalog->fingerprint = root["fingerprint"].text();
+  catalog->builtins = binding.builtins;
+  catalog->trusts_engine = binding.is_bundled || binding.policy->trusted_engine;
+  catalog->conversions = root["conversions"].integer();
+  for (const Node& node : root["slots"].items()) {
+    const Slot slot = read_slot(node);
+    catalog->slots[slot.id] = slot;
+  }
   for (const std::string& name : root["referenced"].texts()) catalog->referenced.insert(name);
   for (const char* list : {"types", "sequences"}) {
     for (const std::string& name : root[list].texts()) catalog->supports.insert(name);
@@ -265,7 +301,9 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
     note_orders(*catalog, *relation);
   }
   trace_views(*catalog);
-  review_stored_code(*catalog, binding, root);
+  // With no rules, the database is only waiting for its last columns to be decrypted.
+  if (!catalog->rules.empty()) review_stored_code(*catalog, binding, root);
+  check_encryption(*catalog);
   return catalog;
 }
 

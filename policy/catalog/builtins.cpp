@@ -23,6 +23,9 @@ const char* const Builtins::query = R"(
   SELECT json_build_object(
     'functions', ARRAY(SELECT DISTINCT proname FROM pg_proc WHERE oid < 16384),
     'volatile', ARRAY(SELECT DISTINCT proname FROM pg_proc WHERE oid < 16384 AND provolatile = 'v'),
+    'attribute_columns', ARRAY(SELECT attname FROM pg_attribute
+      WHERE attrelid = 'pg_attribute'::regclass AND attnum > 0 ORDER BY attnum),
+    'columns_view', rtrim(pg_get_viewdef('information_schema.columns'), ';'),
     'settings', ARRAY(SELECT lower(name) FROM pg_settings WHERE context = 'user')))";
 
 Builtins::Builtins(std::string_view description) {
@@ -30,6 +33,8 @@ Builtins::Builtins(std::string_view description) {
   functions = name_set(document.root()["functions"]);
   volatile_functions = name_set(document.root()["volatile"]);
   user_settings = name_set(document.root()["settings"]);
+  attribute_columns = document.root()["attribute_columns"].texts();
+  columns_view = document.root()["columns_view"].text();
 }
 
 bool Builtins::has_side_effects(std::string_view function) const {

@@ -15,7 +15,9 @@ struct Builtins {
 
   NameSet functions;
   NameSet volatile_functions;
-  NameSet user_settings;  // that any role may set
+  NameSet user_settings;                       // that any role may set
+  std::vector<std::string> attribute_columns;  // of pg_attribute
+  std::string columns_view;                    // the definition of information_schema.columns
 
   bool has_side_effects(std::string_view function) const;
 };

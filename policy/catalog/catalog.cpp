@@ -33,6 +33,7 @@ Facts facts_of(const Catalog* catalog, bool only_protection) {
     for (const Column& column : relation.columns) {
       if (column.rule != nullptr) add(column.name, fmt::ptr(column.rule));
       if (!only_protection) add(column.name, column.type);
+      if (column.slot != nullptr) add(column.name, fmt::format("slot {}", column.slot->id));
       if (column.is_sort_key || !column.sorted_by.empty()) add(column.name, column.sorted_by.size());
     }
     for (const ColumnRule* rule : relation.computes_on) add("computes on", fmt::ptr(rule));
@@ -56,6 +57,8 @@ const Column* Relation::column(std::string_view wanted) const {
   const auto found = std::ranges::find(columns, wanted, &Column::name);
   return found == columns.end() ? nullptr : &*found;
 }
+
+bool Relation::has_opaque_column() const { return std::ranges::any_of(columns, &Column::is_opaque); }
 
 std::string Relation::display() const { return display_name(schema) + "." + display_name(name); }
 

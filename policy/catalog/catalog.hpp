@@ -12,16 +12,41 @@
 #include "policy/catalog/builtins.hpp"
 #include "policy/model/policy.hpp"
 #include "policy/sql/mentions.hpp"
+#include "policy/values/values.hpp"
 
 namespace trias::policy {
+
+// One way to store an encrypted column: a declared type under one version of a key.
+struct Slot {
+  int id = 0;
+  std::uint32_t key = 0;
+  std::string key_check;
+  bool deterministic = false;
+  bool trusted = false;      // the engine opens its values
+  std::uint32_t domain = 0;  // the column's type in the engine
+  std::uint32_t stored = 0;  // and that domain's base type
+  // As clients see it.
+  ValueType type;
+  int size = 0;
+  char storage = 0;
+  std::uint32_t collation = 0;
+};
 
 struct Column {
   std::string name;
   int number = 0;
-  std::string type;       // as SQL, with domains resolved
+  std::string type;       // as SQL, with domains and slots resolved
   std::string type_name;  // pg_type.typname
   char category = 0;      // pg_type.typcategory
+  ValueType value_type;
+  std::string collation;  // as SQL, if it isn't the type's
+  std::string default_sql;
+  const Slot* slot = nullptr;  // how it is stored now, which may lag behind its rule
   bool domain = false;
+  bool identity = false;
+  bool inexact = false;                                  // its collation takes different texts for equal
+  std::string computed_on_by;                            // a check or another stored expression
+  std::vector<std::pair<std::uint32_t, int>> refers_to;  // by foreign keys: tables and column numbers
   bool generated = false;
   bool partitions = false;
   std::string bound_to;     // its name in the policy when last installed
@@ -32,12 +57,16 @@ struct Column {
   std::set<const ColumnRule*> sorted_by;  // the protected keys of the indexes that hold this column
   bool is_sort_key = false;               // it is such a key
   NameSet anchors;                        // for a view's: columns that can't be had from those indexes
+
+  // Whether the engine holds it as bytes that only the proxy can open.
+  bool is_opaque() const { return slot != nullptr && !slot->trusted; }
 };
 
 struct Index {
   std::uint32_t oid = 0;
   std::string name;
   bool primary = false;
+  bool unique = false;
   bool plain = false;      // not unique, partial or on an expression
   bool leakproof = false;  // usable under row security
   std::vector<std::string> columns;
@@ -74,6 +103,7 @@ struct Relation {
   std::set<const TableRule*> rules;         // of every table behind it; for a table, its own
 
   bool is_view() const { return kind == 'v'; }
+  bool has_opaque_column() const;
   const Column* column(std::string_view wanted) const;
   std::string display() const;
   std::string sql_name() const;
@@ -106,6 +136,10 @@ struct Catalog {
   std::shared_ptr<const Policy> policy;
   std::vector<const TableRule*> rules;  // those for this database
   std::string fingerprint;
+  std::shared_ptr<const Builtins> builtins;
+  bool trusts_engine = false;
+  std::int64_t conversions = 0;
+  std::map<int, Slot> slots;
   std::vector<Problem> problems;  // what makes the policy unenforceable here
   std::vector<Problem> missing;   // names that match nothing and aren't pending
 
@@ -127,6 +161,9 @@ struct Catalog {
     return relations.contains(name) || protected_names.contains(name);
   }
 
+  // Whether the policy keeps the column's values from the engine.
+  bool withholds(const ColumnRule* rule) const { return rule != nullptr && rule->encrypt && !trusts_engine; }
+
   std::map<std::uint32_t, Relation*> by_oid;
 };
 
@@ -144,6 +181,7 @@ struct Binding {
   bool is_default = false;
   std::shared_ptr<const Builtins> builtins;
   NameSet approvals;  // digests of stored code, besides those that the policy lists
+  bool is_bundled = false;
 };
 
 std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_view description);

@@ -5,8 +5,15 @@ named AS (
   SELECT c.oid, r.rule FROM (:rules) r(rule, nspname, relname)
   JOIN pg_namespace n ON n.nspname = r.nspname::name
   JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = r.relname::name),
+slots AS (
+  SELECT s.*, t.oid AS domain, t.typbasetype AS stored FROM trias_private.slots s
+  JOIN pg_type t ON typname = ('slot_' || id)::name AND typnamespace = 'trias_private'::regnamespace),
 roots AS (
-  SELECT oid FROM named UNION SELECT relid FROM trias_private.bindings JOIN pg_class c ON c.oid = relid),
+  SELECT oid FROM named UNION SELECT relid FROM trias_private.bindings JOIN pg_class c ON c.oid = relid
+  -- A table keeps its sealed columns for a while after it has left the policy, and LIKE copies them.
+  UNION SELECT c.oid FROM slots JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = domain
+    JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
+    WHERE relkind IN ('r', 'p') AND relnamespace <> 'trias_private'::regnamespace),
 tables AS (
   SELECT oid FROM roots UNION SELECT inhrelid FROM pg_inherits JOIN tables ON inhparent = tables.oid),
 view_reads AS (
@@ -31,9 +38,11 @@ types AS (
       UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid) parts(part)
     WHERE part >= 16384),
 base_types AS (
-  SELECT atttypid AS declared, atttypid AS base, -1 AS typmod FROM pg_attribute JOIN reached ON attrelid = oid
+  SELECT atttypid AS declared, coalesce(s.declared::oid, atttypid) AS base, coalesce(s.typmod, -1) AS typmod
+    FROM pg_attribute JOIN reached ON attrelid = oid LEFT JOIN slots s ON domain = atttypid
   UNION SELECT declared, typbasetype, greatest(typmod, typtypmod) FROM base_types
     JOIN pg_type ON oid = base AND typtype = 'd'),
+own AS (SELECT oid FROM pg_proc WHERE oid >= 16384 AND pronamespace = 'trias_private'::regnamespace),
 -- Functions that came with an extension, which a superuser's script made.
 packaged AS (
   SELECT p.oid FROM pg_proc p JOIN pg_roles o ON o.oid = proowner
@@ -73,16 +82,20 @@ code(kind, class, id, relation, tree, functions, handles) AS (
     FROM pg_policy WHERE NOT (starts_with(polname, 'trias ') AND polrelid IN (SELECT oid FROM roots))
   UNION ALL SELECT 'cast', 'pg_cast', oid, 0, castcontext::text, ARRAY[castfunc],
          castsource IN (SELECT oid FROM types) OR casttarget IN (SELECT oid FROM types)
-    FROM pg_cast WHERE oid >= 16384 AND castfunc <> 0
+    FROM pg_cast WHERE oid >= 16384 AND castfunc <> 0 AND castfunc NOT IN (SELECT oid FROM own)
   UNION ALL SELECT 'operator', 'pg_operator', oid, 0, oprname, ARRAY[oprcode::oid],
          oprleft IN (SELECT oid FROM types) OR oprright IN (SELECT oid FROM types)
-    FROM pg_operator WHERE oid >= 16384
+    FROM pg_operator WHERE oid >= 16384 AND oprcode NOT IN (SELECT oid FROM own)
   UNION ALL SELECT 'range type', 'pg_type', rngtypid, 0, '', ARRAY[rngsubdiff::oid, rngcanonical::oid], false
     FROM pg_range WHERE rngtypid >= 16384
   UNION ALL SELECT 'routine', 'pg_proc', oid, 0, proargdefaults::text,
          ARRAY[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn]::oid[], false
     FROM pg_proc LEFT JOIN pg_aggregate ON aggfnoid = oid
     WHERE oid >= 16384 AND oid NOT IN (SELECT oid FROM packaged)),
+-- What the engine would compute on ciphertext, if it couldn't open it.
+expressions AS MATERIALIZED (
+  SELECT class::regclass, id, relation, tree FROM code
+  WHERE kind IN ('check', 'index', 'generated column', 'policy', 'trigger') AND handles),
 analysed AS MATERIALIZED (
   SELECT code.*,
     ARRAY(SELECT DISTINCT p.proname FROM pg_proc p WHERE p.oid = ANY (called)
@@ -98,6 +111,13 @@ analysed AS MATERIALIZED (
     OFFSET 0) f(called))
 SELECT json_build_object(
   'fingerprint', trias_private.fingerprint(:names),
+  'conversions', (SELECT conversions FROM trias_private.state),
+  'slots', (SELECT json_agg(json_build_object(
+      'id', id, 'key', key_id, 'key_check', key_check, 'deterministic', deterministic, 'trusted', trusted,
+      'domain', domain::bigint, 'stored', stored::bigint, 'type', t.oid::bigint, 'typmod', typmod,
+      'size', typlen, 'storage', typstorage,
+      'collation', coalesce(to_regcollation(nullif(collated, ''))::oid, typcollation)::bigint))
+    FROM slots JOIN pg_type t ON t.oid = declared),
   'relations', (SELECT json_agg(json_build_object(
       'oid', c.oid::bigint, 'schema', n.nspname, 'name', c.relname, 'kind', c.relkind,
       'temporary', c.relpersistence = 't', 'owner', o.rolname, 'owner_bypasses', o.rolsuper OR o.rolbypassrls,
@@ -115,16 +135,24 @@ SELECT json_build_object(
       'columns', (SELECT json_agg(json_build_object(
           'name', attname, 'number', attnum, 'bound_to', b.columns ->> attnum::text,
           'type', format_type(t.oid, greatest(atttypmod, bt.typmod)), 'type_name', t.typname,
-          'type_schema', t.typnamespace::regnamespace, 'category', t.typcategory, 'domain', atttypid <> t.oid,
-          'generated', attgenerated <> '',
+          'type_schema', t.typnamespace::regnamespace, 'category', t.typcategory, 'domain', atttypid <> t.oid AND s.id IS NULL,
+          'type_oid', t.oid::bigint, 'typmod', greatest(atttypmod, bt.typmod), 'slot', s.id,
+          'collation', coalesce(s.collated, nullif(nullif(attcollation, t.typcollation), 0)::regcollation::text),
+          'inexact', (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation),
+          'default', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid AND adnum = attnum),
+          'generated', attgenerated <> '', 'identity', attidentity <> '',
+          'refers_to', (SELECT json_agg(ARRAY[confrelid::bigint, confkey[array_position(conkey, attnum)]])
+            FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f' AND attnum = ANY (conkey)),
+          'computed_on_by', (SELECT pg_describe_object(class, id, 0) FROM expressions
+            WHERE relation = c.oid AND tree ~ (':varattno (0|' || attnum || ') ') LIMIT 1),
           'partitions', attnum = ANY (p.partattrs) OR p.partexprs::text ~ (':varattno ' || attnum || ' '))
         ORDER BY attnum)
-        FROM pg_attribute JOIN base_types bt ON declared = atttypid
-        JOIN pg_type t ON t.oid = bt.base AND t.typtype <> 'd'
+        FROM pg_attribute JOIN base_types bt ON bt.declared = atttypid
+        JOIN pg_type t ON t.oid = bt.base AND t.typtype <> 'd' LEFT JOIN slots s ON domain = atttypid
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
       'indexes', (SELECT json_agg(json_build_object(
           'oid', indexrelid::bigint, 'name', i.relname, 'primary', indisprimary AND indimmediate,
-          'plain', NOT (indisunique OR indisexclusion) AND indexprs IS NULL AND indpred IS NULL,
+          'unique', indisunique, 'plain', NOT (indisunique OR indisexclusion) AND indexprs IS NULL AND indpred IS NULL,
           'leakproof', indkey[0] <> 0 AND EXISTS (SELECT FROM pg_opclass k
             JOIN pg_amop ON amopfamily = opcfamily AND amoplefttype = opcintype
             JOIN pg_operator op ON op.oid = amopopr JOIN pg_proc f ON f.oid = oprcode

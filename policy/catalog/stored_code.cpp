@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "crypto/primitives.hpp"
+#include "policy/catalog/encryption.hpp"
 #include "policy/catalog/routine_body.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
@@ -178,6 +179,8 @@ class Reviewer {
     catalog_.code.push_back({name, routine.concern.empty() ? handles_columns : routine.concern,
                              routine.digest, std::string(routine.node["body"].text()),
                              routine.concern.empty(), routine.rule != nullptr});
+    if (routine.handles && !catalog_.trusts_engine)
+      check_encryption(catalog_, name, routine.node["body"].text());
     for (auto [entry, end] = catalog_.privileged.equal_range(routine.name); entry != end; ++entry) {
       const PrivilegedRoutine& privileged = entry->second;
       const bool reads_labelled = privileged.opaque ? std::ranges::any_of(catalog_.rules, has_rows)

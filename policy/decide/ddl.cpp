@@ -8,6 +8,8 @@
 #include "policy/decide/everyday.hpp"
 #include "policy/decide/queries.hpp"
 #include "policy/install/install.hpp"
+#include "policy/install/slots.hpp"
+#include "policy/sealed/flow.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
 
@@ -68,7 +70,11 @@ class Ddl {
         pin_schema(viewer_, tokens_, table, plan_.edits);
     }
     if (statement_.is("IndexStmt") && cannot_be_undone()) check_concurrent_index();
-    if (plan_.approved && statement_.is("AlterTableStmt")) free_label_columns();
+    if (!statement_.is("AlterTableStmt")) return;
+    const Relation* table = viewer_.resolve(statement_["relation"]);
+    if (table == nullptr) return;
+    if (plan_.approved) free_label_columns(*table);
+    keep_sealed(*table);
   }
 
  private:
@@ -253,17 +259,42 @@ class Ddl {
   }
 
   // The engine won't retype a column that a row-security policy uses.
-  void free_label_columns() {
-    const Relation* table = viewer_.resolve(statement_["relation"]);
-    if (table == nullptr || !table->labelled || table->is_view()) return;
+  void free_label_columns(const Relation& table) {
+    if (!table.labelled || table.is_view()) return;
     const bool retypes_label = std::ranges::any_of(statement_["cmds"].items(), [&](Node command) {
-      const Column* column = table->column(command["name"].text());
+      const Column* column = table.column(command["name"].text());
       return command["subtype"].text() == "AT_AlterColumnType" && column != nullptr &&
              column->rule == nullptr && !column->policy_name.empty();
     });
     if (!retypes_label) return;
     for (const auto& [oid, member] : catalog_.by_oid) {
-      if (member->rule == table->rule) plan_.preparation += strip_table_script(*member);
+      if (member->rule == table.rule) plan_.preparation += strip_table_script(*member);
+    }
+  }
+
+  void keep_sealed(const Relation& table) {
+    if (table.has_opaque_column()) {
+      Rewrite rewrite(viewer_, tokens_, statement_);
+      plan_.sealing = trace_sealed_values(rewrite, statement_, true);
+      plan_.edits = std::move(rewrite.edits);
+    }
+    for (const Node& command : statement_["cmds"].items()) {
+      const Column* column = table.column(command["name"].text());
+      if (command["subtype"].text() != "AT_AlterColumnType" || column == nullptr || column->slot == nullptr)
+        continue;
+      if (plan_.retyping || command["def"]["typeName"]["arrayBounds"] || command["def"]["collClause"]) {
+        throw unsupported(
+            "an encrypted column can't be changed to this type in this statement",
+            "Retype one encrypted column at a time, to a type that can be encrypted, without COLLATE.");
+      }
+      const Span type = type_span(tokens_, command["def"]["typeName"]);
+      plan_.retyping = {.key = column->slot->key};
+      for (std::size_t token = type.first; token < type.end; ++token) {
+        // The control role will read it, under other settings.
+        plan_.retyping->type.append(tokens_.has_kind(token, TokenKind::string) ? "?" : tokens_.source(token))
+            .push_back(' ');
+      }
+      plan_.edits.replace(type.first, type.end, std::string(lent_type));
     }
   }
 

@@ -9,6 +9,7 @@
 #include "policy/decide/outline.hpp"
 #include "policy/decide/overseers.hpp"
 #include "policy/decide/queries.hpp"
+#include "policy/rewrite/introspection.hpp"
 #include "policy/rewrite/statistics.hpp"
 #include "policy/sql/parser.hpp"
 #include "policy/sql/quote.hpp"
@@ -37,7 +38,7 @@ bool only_steers_session(const Outline& outline) {
 
 bool is_watched(const Catalog& catalog, std::string_view name) {
   return catalog.is_sensitive(name) || catalog.privileged.contains(name) || is_statistics_view(name) ||
-         is_one_of(name, {"create", "execute"});
+         may_show_slots(catalog, name) || is_one_of(name, {"create", "execute"});
 }
 
 // Roles, databases and files lie outside any one database.

@@ -7,11 +7,6 @@
 namespace trias::policy {
 namespace {
 
-bool is_constant(Node value) {
-  if (value.is("A_ArrayExpr")) return std::ranges::all_of(value["elements"].items(), is_constant);
-  return value.is("A_Const") || (value.is("TypeCast") && is_constant(value["arg"]));
-}
-
 bool adds_plain_column(Node command) {
   if (command["subtype"].text() != "AT_AddColumn") return false;
   const Node column = command["def"];

@@ -8,6 +8,7 @@
 #include "policy/decide/roles.hpp"
 #include "policy/rewrite/copy.hpp"
 #include "policy/rewrite/rewrite.hpp"
+#include "policy/sealed/sealing.hpp"
 
 namespace trias::policy {
 
@@ -49,6 +50,12 @@ struct Outline {
   bool outlives_transaction = false;  // a cursor WITH HOLD
 };
 
+// An approved change to the type of an encrypted column, which goes straight to a slot of the new type.
+struct Retyping {
+  std::string type;  // as the client wrote it
+  std::uint32_t key = 0;
+};
+
 struct Plan : Outline {
   std::string objects;  // `relations`, each followed by a NUL
   std::optional<Refusal> refusal;
@@ -64,6 +71,8 @@ struct Plan : Outline {
   std::string concern;  // why it does
   bool approved = false;
 
+  std::optional<Sealing> sealing;
+  std::optional<Retyping> retyping;
   std::optional<Staging> staging;
   std::string preparation;  // a script to run before it, as the control role
   std::string database;     // one that it needs nobody to be connected to

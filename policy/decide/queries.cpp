@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "policy/decide/ddl.hpp"
+#include "policy/sealed/flow.hpp"
 #include "policy/sql/syntax.hpp"
 
 namespace trias::policy {
@@ -42,6 +43,8 @@ class Query {
       if (statement_.is("CopyStmt")) pin_schema(viewer_, tokens_, statement_["relation"], rewrite_.edits);
       protect(rewrite_);
     }
+    if (std::ranges::any_of(relations_, &Relation::has_opaque_column))
+      plan_.sealing = trace_sealed_values(rewrite_, statement_, plan_.approved);
     if (!rewrite_.edits.empty()) plan_.edits = std::move(rewrite_.edits);
     plan_.hidden = std::move(rewrite_.hidden);
     if (rewrite_.depends_on_literals) plan_.reusable = false;

@@ -231,6 +231,12 @@ std::string_view schema_change_script() {
   return "UPDATE trias_private.state SET generation = generation + 1;\n";
 }
 
+std::string_view conversion_script(bool leaves_old_values) {
+  return leaves_old_values
+             ? "UPDATE trias_private.state SET conversions = conversions + 1, needs_purge = true;\n"
+             : "UPDATE trias_private.state SET conversions = conversions + 1;\n";
+}
+
 std::string_view await_schema_query() {
   return "SELECT pg_catalog.pg_advisory_lock_shared(500135584115), "
          "pg_catalog.pg_advisory_unlock_shared(500135584115)";

@@ -26,6 +26,8 @@ std::string claims_script(const std::map<std::string, std::uint32_t>& holders);
 std::string_view schema_lock_script();
 // Changes the fingerprint.
 std::string_view schema_change_script();
+// Also has older snapshots and prepared statements doubted.
+std::string_view conversion_script(bool leaves_old_values);
 // A query that any account can run. It returns once no such change is under way.
 std::string_view await_schema_query();
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "policy/sql/quote.hpp"
 
 namespace trias::policy {
@@ -37,6 +39,15 @@ std::vector<std::string> notes_on(const Catalog& catalog) {
           table.display(), display_name(column.name), display_name((*column.sorted_by.begin())->name)));
     }
     for (const Index& index : table.indexes) {
+      const bool orders_sealed = std::ranges::any_of(index.keys, [&table = table](const std::string& key) {
+        const ColumnRule* rule = table.column(key)->rule;
+        return rule != nullptr && rule->encrypt;
+      });
+      if (orders_sealed && catalog.trusts_engine) {
+        notes.push_back(
+            fmt::format("index {} of {} is on an encrypted column, so its file shows the order of the values",
+                        display_name(index.name), table.display()));
+      }
       if (!table.labelled || index.leakproof) continue;
       notes.push_back(
           fmt::format("index {} can't speed up searches of {}: under row labels only leakproof operators on "

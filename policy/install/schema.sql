@@ -8,6 +8,8 @@ CREATE TABLE trias_private.state (
   format integer NOT NULL,
   policy_version bigint NOT NULL DEFAULT 0,
   generation bigint NOT NULL DEFAULT 0,  -- counts changes to the schema
+  conversions bigint NOT NULL DEFAULT 0,  -- counts cut-overs to other slots
+  needs_purge boolean NOT NULL DEFAULT false,  -- the engine's files may still hold old values
   fold_from text NOT NULL DEFAULT '',
   fold_to text NOT NULL DEFAULT ''
 );
@@ -45,6 +47,18 @@ CREATE TABLE trias_private.bindings (
   guard text NOT NULL,         -- trias_private.guard_of, as installed
   had_row_security boolean NOT NULL,
   had_force boolean NOT NULL
+);
+
+-- An encrypted column's type is the domain trias_private.slot_ID. A slot never changes.
+CREATE TABLE trias_private.slots (
+  id serial PRIMARY KEY,
+  key_id integer NOT NULL,
+  key_check text NOT NULL,  -- tells the key from another server's of the same id
+  deterministic boolean NOT NULL,
+  trusted boolean NOT NULL,  -- the engine opens its values
+  declared regtype NOT NULL,
+  typmod integer NOT NULL,
+  collated text NOT NULL     -- the column's own collation, if it has one
 );
 
 -- A row here shows that the transaction which changed an account has committed.

@@ -128,6 +128,10 @@ class Facts {
     if (column.pending) add("the pending mark on the column " + name);
     if (column.label) add("the label of " + name, wording(*column.label));
     if (column.nullify_when_hidden) add("when_hidden: nullify on " + name);
+    if (const auto& encrypt = column.encrypt) {
+      add("the encryption of " + name, exact(fmt::format("{} {}, under the key {}", name_of(encrypt->mode),
+                                                         name_of(encrypt->cipher), shown(encrypt->key))));
+    }
     if (!column.mask) return;
     add("the mask of " + name, exact(mask_kind(*column.mask)));
     if (!column.mask->except.empty())

@@ -17,6 +17,7 @@ namespace {
 using Kind = YamlNode::Kind;
 
 constexpr std::size_t max_account_name_bytes = 63;
+constexpr std::size_t max_key_name_bytes = 255;
 constexpr int max_kept_characters = 10'000;
 constexpr std::string_view everyone = "everyone";
 
@@ -235,39 +236,66 @@ class Loader {
   void load_columns(const YamlNode* node, TableRule& table) {
     FirstLines seen;
     for (const YamlEntry& entry : read_.entries(node, "columns")) {
-      const ColumnRule& column = table.columns.emplace_back(column_rule(entry));
+      const ColumnRule& column = table.columns.emplace_back(column_rule(entry, table));
       if (column.name.empty()) continue;
       check_named_once(seen, display_name(column.name), "column", column.place);
       if (table.rows && table.rows->label_column == column.name) {
         read_.report(column.place,
-                     fmt::format("{} is the label_column, so it can't have a label or a mask",
+                     fmt::format("{} is the label_column, so it can't have a label, a mask or encryption",
                                  display_name(column.name)),
                      "an account sees a row's label only when it reads that row");
       }
     }
   }
 
-  ColumnRule column_rule(const YamlEntry& entry) {
+  ColumnRule column_rule(const YamlEntry& entry, const TableRule& table) {
     const Fields fields =
         read_.fields(*entry.value, "a column", {"label", "when_hidden", "pending", "mask", "encrypt"});
     ColumnRule column{entry.key->place, read_.column_name(*entry.key).value_or(""),
                       label(fields["label"], "label")};
     column.pending = read_.flag(fields["pending"], "pending");
     if (fields["mask"] != nullptr) column.mask = mask(*fields["mask"]);
-    const bool unlabelled = fields["label"] == nullptr && !fields.faulty;
+    if (const YamlNode* encrypt = fields["encrypt"])
+      column.encrypt = encryption(*encrypt, table.name.display() + "." + display_name(column.name));
+    const bool is_never_hidden = fields["label"] == nullptr && !column.encrypt && !fields.faulty;
     if (const YamlNode* hidden = fields["when_hidden"]) {
       column.nullify_when_hidden = read_.choice(*hidden, "when_hidden", {"omit", "nullify"}) == 1;
-      if (unlabelled) read_.report(hidden->place, "when_hidden needs a label", "only a label hides a column");
+      if (is_never_hidden)
+        read_.report(hidden->place, "when_hidden needs a label or encrypt", "only these hide a column");
     }
-    if (const YamlNode* encrypt = fields["encrypt"]) {
-      read_.report(
-          encrypt->place, "this version of Trias can't encrypt columns",
-          "remove encrypt; a label or a mask controls who reads the column, but it is stored as plaintext");
-    } else if (unlabelled && !column.mask) {
+    if (is_never_hidden && !column.mask) {
       read_.report(column.place, fmt::format("the entry for {} protects nothing", shown(entry.key->text)),
-                   "give it a label or a mask, indented below it, or remove it");
+                   "give it a label, a mask or encrypt, indented below it, or remove it");
     }
     return column;
+  }
+
+  Encryption encryption(const YamlNode& node, std::string default_key) {
+    Encryption read{.place = node.place, .key = std::move(default_key)};
+    const YamlNode* mode = &node;
+    if (node.kind == Kind::map) {
+      const Fields fields = read_.fields(node, "encrypt", {"mode", "key", "cipher"});
+      mode = fields["mode"];
+      if (fields["cipher"] != nullptr && read_.choice(*fields["cipher"], "cipher", {"aes", "sm4"}) == 1)
+        read.cipher = crypto::Cipher::sm4;
+      if (const YamlNode* key = fields["key"]; key != nullptr && read_.is_text(*key, "key")) {
+        read.key = key->text;
+        if (read.key.empty() || read.key.size() > max_key_name_bytes || has_control_character(read.key)) {
+          read_.report(key->place, fmt::format("{} can't be the name of a key", shown(read.key)),
+                       fmt::format("a name has 1 to {} bytes and no control characters", max_key_name_bytes));
+        }
+      }
+    }
+    if (mode != nullptr && read_.choice(*mode, "encrypt", {"randomized", "deterministic"}) == 1)
+      read.mode = crypto::Mode::deterministic;
+    const Encryption& first = keys_.try_emplace(read.key, read).first->second;
+    if (first.mode != read.mode || first.cipher != read.cipher) {
+      read_.report(
+          read.place,
+          fmt::format("the key {} has another mode or cipher on line {}", shown(read.key), first.place.line),
+          "columns that share a key share both");
+    }
+    return read;
   }
 
   Mask mask(const YamlNode& node) {
@@ -343,6 +371,7 @@ class Loader {
   Reader read_;
   Policy policy_;
   std::set<std::string> grantees_;  // every user and role
+  std::map<std::string, Encryption> keys_;
 };
 
 }  // namespace

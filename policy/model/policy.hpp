@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "crypto/sealing.hpp"
 #include "policy/model/labels.hpp"
 
 namespace trias::policy {
@@ -64,6 +65,13 @@ struct Mask {
 constexpr std::array<std::string_view, 8> mask_names = {"redact",    "nullify", "value", "keep_first",
                                                         "keep_last", "email",   "year",  "hash"};
 
+struct Encryption {
+  Place place;
+  crypto::Mode mode = crypto::Mode::randomized;
+  crypto::Cipher cipher = crypto::Cipher::aes;
+  std::string key;  // by default, the column's full name
+};
+
 struct ColumnRule {
   Place place;
   std::string name;
@@ -71,6 +79,7 @@ struct ColumnRule {
   bool nullify_when_hidden = false;
   bool pending = false;
   std::optional<Mask> mask;
+  std::optional<Encryption> encrypt;
 };
 
 // Exactly one of label_column and label_from is set.

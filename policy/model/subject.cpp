@@ -51,7 +51,7 @@ bool Subject::is_among(const std::set<std::string>& names) const {
 }
 
 Sight Subject::sight_of(const ColumnRule& column) const {
-  if (column.label && !reads(*column.label))
+  if ((column.label && !reads(*column.label)) || (column.encrypt && !column.mask && !has_entry()))
     return column.nullify_when_hidden ? Sight::nullified : Sight::omitted;
   return column.mask && !is_among(column.mask->except) ? Sight::masked : Sight::plain;
 }

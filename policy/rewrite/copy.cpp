@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "policy/install/slots.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
 
@@ -14,32 +15,17 @@ constexpr std::string_view staging_table = "pg_temp.\"trias staging\"";
 
 using Columns = std::vector<const Column*>;
 
-Columns copied_columns(const Viewer& viewer, Node copy, const Relation& table) {
-  Columns columns;
-  for (const std::string& name : copy["attlist"].texts()) {
-    const Column* column = table.column(name);
-    if (column == nullptr) {
-      throw Refusal("42703", fmt::format(R"(column "{}" of relation "{}" does not exist)", name, table.name));
-    }
-    if (viewer.sight(*column) == Sight::omitted) throw viewer.hidden(table, *column);
-    columns.push_back(column);
-  }
-  if (!columns.empty()) return columns;
-  for (const Column& column : table.columns) {
-    if (!column.generated) columns.push_back(&column);
-  }
-  return columns;
-}
-
 Staging stage(const Relation& table, const Columns& columns) {
   std::vector<std::string> names;
   std::vector<std::string> definitions;
   for (const Column* column : columns) {
     names.push_back(quote_name(column->name));
-    definitions.push_back(fmt::format("{} {}", names.back(), column->type));
+    definitions.push_back(fmt::format("{} {}", names.back(),
+                                      column->slot != nullptr ? slot_type(column->slot->id) : column->type));
   }
   return {table.name,
-          fmt::format("CREATE TABLE {} ({}) USING heap", staging_table, fmt::join(definitions, ", ")),
+          fmt::format("CREATE TABLE {0} ({1}) USING heap; GRANT SELECT, INSERT ON {0} TO PUBLIC",
+                      staging_table, fmt::join(definitions, ", ")),
           fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT * FROM {}", table.sql_name(),
                       fmt::join(names, ", "), staging_table),
           fmt::format("DROP TABLE {}", staging_table)};
@@ -57,6 +43,23 @@ std::string masked_query(const Viewer& viewer, const Relation& table, const Colu
 }
 
 }  // namespace
+
+Columns copied_columns(const Viewer& viewer, Node copy, const Relation& table) {
+  Columns columns;
+  for (const std::string& name : copy["attlist"].texts()) {
+    const Column* column = table.column(name);
+    if (column == nullptr) {
+      throw Refusal("42703", fmt::format(R"(column "{}" of relation "{}" does not exist)", name, table.name));
+    }
+    if (viewer.sight(*column) == Sight::omitted) throw viewer.hidden(table, *column);
+    columns.push_back(column);
+  }
+  if (!columns.empty()) return columns;
+  for (const Column& column : table.columns) {
+    if (!column.generated) columns.push_back(&column);
+  }
+  return columns;
+}
 
 std::optional<Staging> protect_copy(Rewrite& rewrite, Node copy, const Relation& table) {
   const Viewer& viewer = rewrite.viewer;

@@ -9,7 +9,7 @@
 namespace trias::policy {
 
 // The engine refuses COPY FROM under row security, so the rows go to a temporary table and are inserted from
-// it.
+// it. The control role creates and drops that table, since a client can't name a slot.
 struct Staging {
   static constexpr std::string_view name = "trias staging";
   std::string table;  // the real one's name
@@ -17,6 +17,8 @@ struct Staging {
   std::string insert;
   std::string drop;
 };
+
+std::vector<const Column*> copied_columns(const Viewer& viewer, Node copy, const Relation& table);
 
 std::optional<Staging> protect_copy(Rewrite& rewrite, Node copy, const Relation& table);
 

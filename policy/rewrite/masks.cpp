@@ -111,6 +111,10 @@ std::string mask_misfit(const Mask& mask, const Column& column) {
   return {};
 }
 
+bool depends_on_value(const Mask& mask) {
+  return mask.kind != Kind::redact && mask.kind != Kind::nullify && mask.kind != Kind::value;
+}
+
 std::string seen_value_sql(Sight sight, const Column& column, std::string_view raw) {
   if (sight == Sight::plain) return std::string(raw);
   const std::string value =

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "policy/rewrite/introspection.hpp"
 #include "policy/rewrite/rewrite.hpp"
 #include "policy/rewrite/statistics.hpp"
 #include "policy/sql/parser.hpp"
@@ -86,20 +87,24 @@ void complete_grouping(Rewrite& rewrite, const Use& use, const Relation& table, 
   rewrite.edits.insert_after(name_end(rewrite.tokens, token_of(rewrite.tokens, last)) - 1, implied);
 }
 
-// The view itself stays, in a test that reads no rows, so that the engine checks the account's grant on it.
-void expand_view(Rewrite& rewrite, const Use& use, const Relation& view) {
-  if (!rewrite.tokens.standard_strings() && view.definition.find('\\') != std::string::npos) {
-    throw unsupported("view " + view.display() + " can't be read with standard_conforming_strings off",
-                      "Turn it on.");
-  }
-  const Tokens tokens(view.definition);
+std::string protected_query(Rewrite& rewrite, const std::string& query) {
+  const Tokens tokens(query);
   const ParseTree tree(tokens);
   Rewrite inner(rewrite.viewer, tokens, tree.statements().at(0));
   protect(inner);
   rewrite.hidden.merge(inner.hidden);
+  return inner.edits.apply(tokens).text;
+}
+
+// The view itself stays, in a test that reads no rows, so that the engine checks the account's grant on it.
+void expand_view(Rewrite& rewrite, const Use& use, const std::string& name, const std::string& definition) {
+  if (!rewrite.tokens.standard_strings() && definition.find('\\') != std::string::npos) {
+    throw unsupported("view " + name + " can't be read with standard_conforming_strings off", "Turn it on.");
+  }
+
   enclose(rewrite, use,
           fmt::format("SELECT * FROM ({}) expanded WHERE NOT EXISTS (SELECT FROM",
-                      inner.edits.apply(tokens).text),
+                      protected_query(rewrite, definition)),
           "WHERE false)");
 }
 
@@ -116,7 +121,8 @@ bool takes_whole_row(const Rewrite& rewrite, const Use& use, const Relation& rel
 }
 
 void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation) {
-  if (rewrite.viewer.must_expand(relation)) return expand_view(rewrite, use, relation);
+  if (rewrite.viewer.must_expand(relation))
+    return expand_view(rewrite, use, relation.display(), relation.definition);
   const std::string_view alias = alias_of(use.range_var);
   const bool whole_row = takes_whole_row(rewrite, use, relation);
   const auto exposed = [&](const Column& column) {
@@ -128,6 +134,17 @@ void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation) {
           fmt::format("SELECT {} FROM", stand_in_columns(rewrite, relation, alias, {}, whole_row)),
           rewrite.viewer.safeguards(relation, exposed));
   complete_grouping(rewrite, use, relation, whole_row);
+}
+
+void show_declared_types(Rewrite& rewrite, const Use& use) {
+  const Catalog& catalog = rewrite.viewer.catalog;
+  const std::string_view schema = use.range_var["schemaname"].text();
+  if (use.range_var["relname"].text() == "columns") {
+    if (schema == "information_schema")
+      expand_view(rewrite, use, "information_schema.columns", catalog.builtins->columns_view);
+  } else if (is_one_of(schema, {"", "pg_catalog"})) {
+    enclose(rewrite, use, fmt::format("SELECT {} FROM", declared_attributes(catalog)), "");
+  }
 }
 
 void filter_statistics(Rewrite& rewrite, const Use& use) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "policy/rewrite/introspection.hpp"
 #include "policy/rewrite/statistics.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
@@ -28,6 +29,8 @@ void protect(Rewrite& rewrite) {
     } else if (is_one_of(use.range_var["schemaname"].text(), {"", "pg_catalog"}) &&
                is_statistics_view(use.range_var["relname"].text())) {
       filter_statistics(rewrite, use);
+    } else if (!use.is_target && may_show_slots(rewrite.viewer.catalog, use.range_var["relname"].text())) {
+      show_declared_types(rewrite, use);
     }
     pin_schema(rewrite.viewer, rewrite.tokens, use.range_var, rewrite.edits);
   }

@@ -41,6 +41,7 @@ void pin_schema(const Viewer& viewer, const Tokens& tokens, Node range_var, Edit
 // The parts of protect().
 void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation);
 void protect_target(Rewrite& rewrite, const Use& use, const Relation& relation);
+void show_declared_types(Rewrite& rewrite, const Use& use);
 void filter_statistics(Rewrite& rewrite, const Use& use);
 
 // Whether a read may use columns without naming them.

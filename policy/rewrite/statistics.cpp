@@ -48,7 +48,9 @@ std::pair<std::string, std::string> statistics_filter(std::string_view view, con
   std::string filter = "relid " + is_other;
   if (view == "pg_locks") filter = "page IS NULL OR relation " + is_other;
   if (describes_values(view)) {
+    // A table that is being converted has a copy there.
     filter = fmt::format(
+        "schemaname OPERATOR(pg_catalog.<>) 'trias_private' AND "
         "pg_catalog.concat(schemaname, '.', tablename) OPERATOR(pg_catalog.<>) ALL "
         "(ARRAY[{}]::pg_catalog.text[])",
         fmt::join(names, ","));

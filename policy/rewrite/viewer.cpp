@@ -20,6 +20,8 @@ std::string row_security_check(const Relation& relation) {
       refuse_sql(partial));
 }
 
+bool is_opened_by_engine(const Column& column) { return column.slot != nullptr && column.slot->trusted; }
+
 bool hides_any(const Subject& subject, const std::set<const ColumnRule*>& rules) {
   return std::ranges::any_of(rules,
                              [&](const ColumnRule* rule) { return subject.sight_of(*rule) != Sight::plain; });
@@ -57,12 +59,18 @@ bool Viewer::must_expand(const Relation& view) const {
   return view.bypasses_labels || hides_any(subject, view.computes_on);
 }
 
+bool Viewer::is_masked_by_proxy(const Column& column) const {
+  return column.is_opaque() && sight(column) == Sight::masked && depends_on_value(column.rule->mask.value());
+}
+
 bool Viewer::is_rewritten(const Column& column) const {
-  return is_restricted(column) || hides_any(subject, column.sorted_by);
+  return is_restricted(column) || is_opened_by_engine(column) || hides_any(subject, column.sorted_by);
 }
 
 std::string Viewer::seen(const Column& column, std::string_view qualifier) const {
   std::string stored = fmt::format("{}{}", qualifier, quote_name(column.name));
+  if (is_masked_by_proxy(column)) return stored;
+  if (is_opened_by_engine(column)) stored = fmt::format("CAST({} AS {})", stored, column.type);
   // No index serves an expression.
   if (!is_restricted(column) && hides_any(subject, column.sorted_by))
     stored = fmt::format("COALESCE({})", stored);
@@ -95,11 +103,16 @@ std::string Viewer::select_list(const Relation& relation, std::string_view quali
 }
 
 Refusal Viewer::hidden(const Relation& relation, const Column& column) const {
-  return denied(fmt::format("column {} has the label {}, which {} is not cleared to read",
-                            column_display(relation, column),
-                            catalog.policy->labels.text(column.rule->label.value_or(Label{})),
-                            display_name(subject.account())),
-                "Leave the column out, or ask the security administrator for a clearance.");
+  if (!column.rule->label) {
+    return denied(fmt::format("column {} is encrypted, and {} has no entry in the policy",
+                              column_display(relation, column), display_name(subject.account())),
+                  "Leave the column out, or use a claimed account that the policy lists under `users`.");
+  }
+  return denied(
+      fmt::format("column {} has the label {}, which {} is not cleared to read",
+                  column_display(relation, column), catalog.policy->labels.text(*column.rule->label),
+                  display_name(subject.account())),
+      "Leave the column out, or ask the security administrator for a clearance.");
 }
 
 void Viewer::check_insert(const Relation& relation, const Column& column) const {

@@ -33,6 +33,8 @@ struct Viewer {
   // Whether masking the view's output would come too late.
   bool must_expand(const Relation& view) const;
 
+  // Whether the mask must wait until the proxy has opened the value.
+  bool is_masked_by_proxy(const Column& column) const;
   // Whether a statement must read seen() in the column's place.
   bool is_rewritten(const Column& column) const;
   // The column as the subject reads it. `qualifier` is empty or ends in a dot.

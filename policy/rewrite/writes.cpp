@@ -11,15 +11,10 @@
 namespace trias::policy {
 namespace {
 
-bool expands(Node value) {
-  const std::vector<Node> parts = value[value.is("ColumnRef") ? "fields" : "indirection"].items();
-  return !parts.empty() && parts.back().is("A_Star");
-}
-
 // How many values a new row is given; SIZE_MAX if the text doesn't say.
 std::size_t width(const std::vector<Node>& values) {
-  const auto is_star = [](Node value) { return expands(value.is("ResTarget") ? value["val"] : value); };
-  return std::ranges::any_of(values, is_star) ? SIZE_MAX : values.size();
+  const auto expands = [](Node value) { return is_star(value.is("ResTarget") ? value["val"] : value); };
+  return std::ranges::any_of(values, expands) ? SIZE_MAX : values.size();
 }
 
 std::size_t width(Node select) {
@@ -155,7 +150,7 @@ class Target {
         span = {span.end + 1, clause_end(tokens_, span.end + 1, {","})};
       value = row.at(position - 1);
     }
-    if (target["indirection"] || value.is("SetToDefault") || expands(value)) throw otherwise;
+    if (target["indirection"] || value.is("SetToDefault") || is_star(value)) throw otherwise;
     return span;
   }
 
@@ -208,7 +203,15 @@ class Target {
     if (const Column* column = relation_.column(reference.name);
         column != nullptr && viewer_.is_rewritten(*column) && reference.may_name(alias_, column->name)) {
       if (viewer_.sight(*column) == Sight::omitted) throw viewer_.hidden(relation_, *column);
-      replace(reference, fmt::format("(SELECT {} AS {})", seen(*column), quote_name(column->name)));
+      if (viewer_.is_masked_by_proxy(*column)) return;
+      // A cast keeps the column's name, and lets an index serve.
+      const bool only_opens = !viewer_.is_restricted(*column) && column->sorted_by.empty();
+      replace(reference, only_opens
+                             ? seen(*column)
+                             : fmt::format("(SELECT {} AS {})", seen(*column), quote_name(column->name)));
+    } else if (column != nullptr && reference.qualifier == "excluded" && statement_["onConflictClause"]) {
+      if (column->slot != nullptr && column->slot->trusted)
+        replace(reference, fmt::format("CAST(excluded.{} AS {})", quote_name(column->name), column->type));
     } else if (reference.may_take_row(alias_, relation_)) {
       std::string value = quote_name(alias_);
       if (reference.length > 1) {
@@ -301,7 +304,8 @@ void protect_target(Rewrite& rewrite, const Use& use, const Relation& relation) 
         "Write to the table itself.");
   }
   Target target(rewrite, use, relation);
-  if (rewrite.viewer.is_restricted(relation)) target.protect_columns();
+  const auto is_rewritten = [&](const Column& column) { return rewrite.viewer.is_rewritten(column); };
+  if (std::ranges::any_of(relation.columns, is_rewritten)) target.protect_columns();
   if (!relation.labelled) return;
   if (use.statement["onConflictClause"]["action"].text() == "ONCONFLICT_UPDATE") target.guard_upsert();
   if (use.statement.is("MergeStmt")) target.guard_merge();

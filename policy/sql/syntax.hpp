@@ -24,10 +24,19 @@ bool is_one_of(const Tokens& tokens, std::size_t index, Words words);
 // After a dot or AS, even a reserved word is only a name.
 bool is_label(const Tokens& tokens, std::size_t index);
 
+// A literal, or an array or a cast of literals.
+bool is_constant(Node value);
+
+// Whether it stands for a list of columns, as t.* and (f()).* do.
+bool is_star(Node value);
+
 std::size_t token_of(const Tokens& tokens, Node node);
 
 // Just past the name a.b.c or a.b.* that starts at `first`.
 std::size_t name_end(const Tokens& tokens, std::size_t first);
+
+// The tokens of a type's name, with its modifiers.
+Span type_span(const Tokens& tokens, Node type_name);
 
 // The first token from `first` on, outside brackets and CASE, that is one of `stops` or ends the enclosing
 // brackets or statement.

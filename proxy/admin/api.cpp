@@ -48,6 +48,8 @@ const std::vector<Route>& routes() {
       {"POST", "/v1/account/claim",          "account claim",    any_account,             claim_account,         {"code", "password"}},
       {"POST", "/v1/account/password",       "account password", any_account,             change_password,       {"password"}},
       {"GET",  "/v1/keys",                   "keys list",        security_administrators, list_keys,             {}},
+      {"POST", "/v1/keys/rotate",            "keys rotate",      security_administrators, rotate_keys,           {"name"}},
+      {"GET",  "/v1/keys/conversion",        "keys status",      security_administrators, await_conversion,      {}},
       {"POST", "/v1/keys/master",            "keys rotate",      security_administrators, rotate_master_key,     {"provider", "options", "secret"}},
   };
   // clang-format on

@@ -37,6 +37,8 @@ boost::json::value dismiss_administrator(const Call& call);
 boost::json::value change_password(const Call& call);
 
 boost::json::value list_keys(const Call& call);
+boost::json::value rotate_keys(const Call& call);
+boost::json::value await_conversion(const Call& call);
 boost::json::value rotate_master_key(const Call& call);
 
 }  // namespace trias::proxy

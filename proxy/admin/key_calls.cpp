@@ -58,6 +58,20 @@ json::value list_keys(const Call& call) {
   return json::object{{"master", to_json(call.keys.master())}, {"keys", std::move(keys)}};
 }
 
+json::value rotate_keys(const Call& call) {
+  const std::vector<std::string> names = call.governor.rotate_keys(call.text("name"));
+  return json::object{{"keys", json::array(names.begin(), names.end())}};
+}
+
+json::value await_conversion(const Call& call) {
+  const ConversionStatus status = call.governor.await_conversion();
+  return json::object{{"running", status.is_running},
+                      {"columns", status.columns},
+                      {"percent", status.percent},
+                      {"blocked", status.is_blocked},
+                      {"failure", status.failure}};
+}
+
 json::value rotate_master_key(const Call& call) {
   const MasterSettings next = master_in(call);
   try {

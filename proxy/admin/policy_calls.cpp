@@ -45,7 +45,9 @@ json::value plan_policy(const Call& call) {
 }
 
 json::value apply_policy(const Call& call) {
-  return to_json(call.governor.apply(file_of(call), call.caller.name));
+  json::object applied = to_json(call.governor.apply(file_of(call), call.caller.name));
+  applied["converting"] = call.governor.await_conversion().is_running;
+  return applied;
 }
 
 json::value show_policy(const Call& call) {

@@ -10,6 +10,7 @@
 #include "crypto/primitives.hpp"
 #include "policy/sql/quote.hpp"
 #include "proxy/admin/client.hpp"
+#include "proxy/cli/key_commands.hpp"
 #include "proxy/cli/login.hpp"
 #include "proxy/cli/master_secret.hpp"
 #include "proxy/cli/output.hpp"
@@ -80,6 +81,7 @@ json::object load_example(const ServerFolder& folder, const Settings& settings, 
   }
   run_as(first.data, settings, staff_sql);
   security.post("/v1/policy/apply", {{"policy", staff_policy}, {"file", "staff.yaml"}});
+  await_conversion(security);
   return passwords;
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "proxy/cli/master_secret.hpp"
 
 namespace trias::proxy {
@@ -42,6 +44,34 @@ void keys_list(const LoginOptions& login, Format format) {
   if (format == Format::table) print(fmt::format("\nMaster key: {}\n", describe(master_in(answer))));
 }
 
+void await_conversion(const AdminClient& client) {
+  for (std::string shown;;) {
+    const json::object status = client.get("/v1/keys/conversion");
+    if (!status.at("running").as_bool()) return;
+    if (const json::string& failure = status.at("failure").as_string(); !failure.empty()) {
+      throw std::runtime_error(
+          fmt::format("the columns are not yet stored as the policy says, and the server keeps trying: {}",
+                      visible(failure)));
+    }
+    const json::string& columns = status.at("columns").as_string();
+    std::string line = columns.empty() ? ""
+                                       : fmt::format("Converting {}: {}%\n", visible(columns),
+                                                     status.at("percent").as_int64());
+    if (status.at("blocked").as_bool()) line += "Waiting for a transaction that uses the table to end.\n";
+    if (line != std::exchange(shown, line)) fmt::print(stderr, "{}", line);
+  }
+}
+
+void keys_rotate(const LoginOptions& login, const std::string& name) {
+  const AdminClient client = log_in(login);
+  const json::array keys = client.post("/v1/keys/rotate", {{"name", name}}).at("keys").as_array();
+  await_conversion(client);
+  for (const json::value& key : keys)
+    print(fmt::format("The key {} has a new version, and its columns are sealed under it.\n",
+                      visible(key.as_string())));
+  if (keys.empty()) print("No column is encrypted. For the master key, add --master.\n");
+}
+
 void keys_rotate_master(const LoginOptions& login, const MasterChoice& choice) {
   if (choice.provider.empty() && !choice.options.empty()) {
     throw std::runtime_error("name the provider that these options are for, with --to");
@@ -59,7 +89,8 @@ void keys_rotate_master(const LoginOptions& login, const MasterChoice& choice) {
   print(fmt::format("A new master key is in force: {}.\n{}\n", describe(next),
                     provider.secret_variable == nullptr
                         ? "Back up the new key file, together with keys/keys.db."
-                        : fmt::format("From now on `trias serve` needs the {}, in {} or at a prompt.",
+                        : fmt::format("From now on `trias serve` needs the {0}, in {1}, in the file that "
+                                      "{1}_FILE names, or at a prompt.",
                                       provider.secret_name, provider.secret_variable)));
 }
 

@@ -19,6 +19,10 @@ struct MasterChoice {
 };
 
 void keys_list(const LoginOptions& login, Format format);
+// With no name, every column key.
+void keys_rotate(const LoginOptions& login, const std::string& name);
+// Shows its progress on standard error. Throws if it fails.
+void await_conversion(const AdminClient& client);
 void keys_rotate_master(const LoginOptions& login, const MasterChoice& choice);
 
 }  // namespace trias::proxy

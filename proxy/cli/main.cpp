@@ -179,13 +179,16 @@ void add_key_commands(CLI::App& app, Arguments& arguments) {
   add_format(list, arguments.format);
   list.callback([&] { keys_list(login, arguments.format); });
 
-  CLI::App& rotate = add_admin_command(group, "rotate", "Replace a key", login);
-  CLI::Option* master = rotate.add_flag("--master")
-                            ->description("The master key, by default from the same provider")
-                            ->required();
+  CLI::App& rotate = add_admin_command(
+      group, "rotate", "Replace a key, and wait until what it protects is sealed again", login);
+  CLI::Option* master =
+      rotate.add_flag("--master")->description("The master key, by default from the same provider");
+  rotate.add_option("NAME", arguments.name, "A column key; by default, all of them")->excludes(master);
   add_master_options(rotate, "--to", arguments.master)->needs(master);
   rotate.remove_option(rotate.get_option("--key-file"));  // a key file is moved on the host
-  rotate.callback([&] { keys_rotate_master(login, arguments.master); });
+  rotate.callback([&, master] {
+    master->count() > 0 ? keys_rotate_master(login, arguments.master) : keys_rotate(login, arguments.name);
+  });
 }
 
 int run(int argc, char** argv) {

@@ -6,6 +6,7 @@
 
 #include "policy/model/policy.hpp"
 #include "proxy/cli/commands.hpp"
+#include "proxy/cli/key_commands.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -122,9 +123,11 @@ void policy_plan(const LoginOptions& login, const fs::path& file, const fs::path
 
 void policy_apply(const LoginOptions& login, const fs::path& file) {
   const json::object body = policy_body(file);
-  const json::object plan = log_in(login).post("/v1/policy/apply", body);
+  const AdminClient client = log_in(login);
+  const json::object plan = client.post("/v1/policy/apply", body);
   print(fmt::format("{}Policy version {} is in force.\n", describe_changes_and_notes(plan),
                     plan.at("version").as_int64()));
+  if (plan.at("converting").as_bool()) await_conversion(client);
 }
 
 // A file or a pipe gets the exact text, so that it can be edited and applied.

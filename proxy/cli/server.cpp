@@ -52,7 +52,8 @@ BundledEngine::BundledEngine(const ServerFolder& folder, const Limits& limits, c
                .user = std::string(storage::control_role),
                .password = control_password(secrets),
                .database = std::string(default_database),
-               .sslmode = "disable"} {
+               .sslmode = "disable",
+               .is_bundled = true} {
   while (!supervisor_.ready_within(50ms)) signals.throw_if_received();
 }
 
@@ -116,7 +117,8 @@ Server::Server(const ServerFolder& folder, const Settings& settings, const StopS
   parts_ = started.get();
 }
 
-Server::~Server() = default;
+// A conversion asks things of sessions, so it ends before they do.
+Server::~Server() { parts_->governor.stop_converting(); }
 
 void serve(const ServerFolder& folder) {
   Settings settings = folder.read_settings();

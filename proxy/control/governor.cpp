@@ -1,6 +1,8 @@
 #include "proxy/control/governor.hpp"
 
+#include "policy/refusal.hpp"
 #include "proxy/govern/proposal.hpp"
+#include "proxy/keys/key_store.hpp"
 
 namespace trias::proxy {
 
@@ -28,6 +30,31 @@ PolicyPlan Governor::apply(const PolicyFile& file, const std::string& author) {
                       "change: try again when it has ended");
   }
 }
+
+std::vector<std::string> Governor::rotate_keys(const std::string& name) {
+  const std::lock_guard lock(jurisdiction_->changing);
+  std::set<std::string> in_use;
+  for (const policy::TableRule& table : jurisdiction_->law()->policy->tables) {
+    for (const policy::ColumnRule& column : table.columns) {
+      if (column.encrypt && !jurisdiction_->keys.versions(column.encrypt->key).empty())
+        in_use.insert(column.encrypt->key);
+    }
+  }
+  std::vector<std::string> names(in_use.begin(), in_use.end());
+  if (!name.empty() && !in_use.contains(name)) {
+    const std::string near = policy::suggest(name, names);
+    throw policy::Refusal("42704", "no column of the policy in force is sealed under the key " + name,
+                          near.empty() ? "`trias keys list` shows the names." : near);
+  }
+  if (!name.empty()) names = {name};
+  for (const std::string& each : names) jurisdiction_->keys.add_version(each);
+  jurisdiction_->converter.wake();
+  return names;
+}
+
+ConversionStatus Governor::await_conversion() { return jurisdiction_->converter.await_status(); }
+
+void Governor::stop_converting() { jurisdiction_->converter.stop(); }
 
 bool Governor::has_entry(const std::string& account) const {
   return jurisdiction_->law()->policy->users.contains(account);

@@ -11,6 +11,7 @@
 #include "proxy/control/secrets.hpp"
 #include "proxy/control/store.hpp"
 #include "proxy/engine/address.hpp"
+#include "proxy/govern/conversion_status.hpp"
 
 namespace trias::proxy {
 
@@ -47,6 +48,13 @@ class Governor {
   // Both throw policy::PolicyError for faults in the file or against the catalog, and EngineError.
   PolicyPlan plan(const PolicyFile& file, const std::string& script);
   PolicyPlan apply(const PolicyFile& file, const std::string& author);
+
+  // Gives the key a new version, or with no name every key of the policy, and returns their names. Throws a
+  // policy::Refusal for a name that the policy lacks.
+  std::vector<std::string> rotate_keys(const std::string& name);
+  // Both that and apply() leave columns to be converted in the background. See Converter.
+  ConversionStatus await_conversion();
+  void stop_converting();
 
   // Whether the policy in force has an entry for this account under `users`.
   bool has_entry(const std::string& account) const;

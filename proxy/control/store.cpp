@@ -51,6 +51,7 @@ constexpr const char* schema = R"(
     digest TEXT,
     PRIMARY KEY (database, digest)
   ) STRICT;
+  CREATE TABLE sealed_databases (name TEXT PRIMARY KEY) STRICT;
 )";
 
 AdminRole role_in(const SQLite::Column& column) { return static_cast<AdminRole>(column.getInt()); }
@@ -215,6 +216,22 @@ void Store::add_statement_approvals(const std::set<CodeApproval>& approvals) {
                             "INSERT OR IGNORE INTO statement_approvals VALUES (:database, :digest)");
   insert_each(approve, approvals);
   transaction.commit();
+}
+
+std::set<std::string> Store::sealed_databases() const {
+  const std::lock_guard disk(state_->disk_mutex);
+  SQLite::Statement rows(state_->database, "SELECT name FROM sealed_databases");
+  std::set<std::string> names;
+  while (rows.executeStep()) names.insert(rows.getColumn(0).getString());
+  return names;
+}
+
+void Store::set_sealed(const std::string& database, bool is_sealed) {
+  const std::lock_guard disk(state_->disk_mutex);
+  SQLite::Statement change(state_->database, is_sealed ? "REPLACE INTO sealed_databases VALUES (?)"
+                                                       : "DELETE FROM sealed_databases WHERE name = ?");
+  change.bind(1, database);
+  change.exec();
 }
 
 }  // namespace trias::proxy

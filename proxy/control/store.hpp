@@ -68,6 +68,10 @@ class Store {
   std::set<CodeApproval> statement_approvals() const;
   void add_statement_approvals(const std::set<CodeApproval>& approvals);
 
+  // Those that may hold encrypted columns, which can outlast the policy that asked for them.
+  std::set<std::string> sealed_databases() const;
+  void set_sealed(const std::string& database, bool is_sealed);
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -15,6 +15,7 @@ struct EngineAddress {
   std::string database;  // the default one
   std::string sslmode = "prefer";
   std::string sslrootcert;
+  bool is_bundled = false;
 
   // Takes what libpq takes. Throws std::runtime_error, without the password, for anything else.
   static EngineAddress from_url(std::string_view url);

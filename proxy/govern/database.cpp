@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "proxy/govern/enforcement.hpp"
+#include "proxy/govern/slots.hpp"
 
 namespace trias::proxy {
 
@@ -35,9 +36,11 @@ bool Database::take_turn_to_look(Clock::time_point now) {
   return now >= due && next_look_.compare_exchange_strong(due, now + 100ms);
 }
 
-void Database::announce(std::int32_t process, const policy::NameSet& names, CatalogPointer outcome) {
+void Database::announce(std::int32_t process, const policy::NameSet& names, CatalogPointer outcome,
+                        Flux::Holds holds) {
   publish([&](Regime& regime) {
     Flux& flux = regime.flux[process];
+    flux.holds = holds;
     flux.serial = regime.serial;
     flux.names.insert(names.begin(), names.end());
     flux.outcome = std::move(outcome);
@@ -51,6 +54,7 @@ policy::Binding Database::binding(const Law& law) const {
       if (approval.database == name_) binding.approvals.insert(approval.digest);
     }
   }
+  binding.is_bundled = foundations_.engine.is_bundled;
   return binding;
 }
 
@@ -154,6 +158,9 @@ CatalogPointer Database::reconcile(const Law& law) {
   }
   enforcement.set_claims(foundations_.store);
   enforcement.commit();
+  Slots slots(*connection_, foundations_.keys);
+  slots.check_keys();
+  slots.deliver_keys();
   return read_catalog(*known, true);
 }
 

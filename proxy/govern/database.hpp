@@ -37,7 +37,7 @@ class Database {
   // Whether it is time to look for changes made directly on the engine. Says so to one caller.
   bool take_turn_to_look(Clock::time_point now);
   void announce(std::int32_t process, const policy::NameSet& names,
-                std::shared_ptr<const policy::Catalog> outcome);
+                std::shared_ptr<const policy::Catalog> outcome, Flux::Holds holds = Flux::Holds::everyone);
 
   // These block. A failure of the engine ends up in the regime.
   policy::Binding binding(const Law& law) const;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "policy/sql/quote.hpp"
+#include "proxy/govern/slots.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -16,8 +17,10 @@ bool has_same_standing(const Account& before, const std::optional<Account>& afte
 }  // namespace
 
 std::shared_ptr<Law> make_law(std::string_view text, std::string_view file,
-                              const std::string& default_database) {
+                              const std::string& default_database,
+                              const std::set<std::string>& sealed_databases) {
   auto law = std::make_shared<Law>();
+  law->protected_databases.insert(sealed_databases.begin(), sealed_databases.end());
   law->policy = std::make_shared<const policy::Policy>(policy::load_policy(text, file));
   for (const policy::TableRule& rule : law->policy->tables) {
     law->protected_databases.insert(rule.name.database.empty() ? default_database : rule.name.database);
@@ -30,10 +33,17 @@ Jurisdiction::Jurisdiction(EngineAddress address, Store& accounts, const Secrets
     : Foundations{std::move(address), accounts, root, column_keys}, log(audit_log), maintenance(engine) {
   builtins = std::make_shared<const policy::Builtins>(maintenance.query(policy::Builtins::query).at(0).at(0));
   PolicyVersion current = store.current_policy().value_or(PolicyVersion{.text = "version: 1"});
-  const std::shared_ptr<Law> law = make_law(current.text, "the policy in force", engine.database);
+  const std::shared_ptr<Law> law =
+      make_law(current.text, "the policy in force", engine.database, store.sealed_databases());
   law->version = current.number;
   law->approvals = std::move(current.approvals);
   law_ = law;
+  for (const std::string& name : store.sealed_databases()) {
+    if (!maintenance.has_database(name)) continue;
+    ControlConnection connection(engine, name);
+    Slots(connection, keys).check_keys();
+  }
+  converter.wake();
 }
 
 std::shared_ptr<const Law> Jurisdiction::law() const {
@@ -101,6 +111,18 @@ void Jurisdiction::share_ownership(const Account& account, bool shares) {
   maintenance.query(
       fmt::format(fmt::runtime(shares ? "GRANT data_admin TO {}" : "REVOKE data_admin FROM {}"), name));
   maintenance.query(fmt::format("ALTER ROLE {} {}", name, shares ? "SET role = data_admin" : "RESET role"));
+}
+
+void Jurisdiction::release_if_plain(const std::string& database_name, const Law& converted) {
+  const auto rules = policy::rules_for(*converted.policy, database_name, database_name == engine.database);
+  if (encrypts(rules)) return;
+  const std::lock_guard still(changing);
+  if (law()->version != converted.version) return;
+  store.set_sealed(database_name, false);
+  if (!rules.empty()) return;
+  const auto narrower = std::make_shared<Law>(*law());
+  narrower->protected_databases.erase(database_name);
+  enact(narrower);
 }
 
 void Jurisdiction::let_go_of(const std::string& database_name) {

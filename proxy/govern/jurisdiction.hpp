@@ -6,6 +6,7 @@
 #include <shared_mutex>
 
 #include "audit/log.hpp"
+#include "proxy/govern/converter.hpp"
 #include "proxy/govern/database.hpp"
 #include "proxy/govern/maintenance.hpp"
 #include "proxy/govern/roster.hpp"
@@ -13,8 +14,10 @@
 
 namespace trias::proxy {
 
+// A sealed database stays protected until its columns have been decrypted.
 std::shared_ptr<Law> make_law(std::string_view text, std::string_view file,
-                              const std::string& default_database);
+                              const std::string& default_database,
+                              const std::set<std::string>& sealed_databases);
 
 // Safe to use from any thread.
 class Jurisdiction : public Foundations {
@@ -32,6 +35,8 @@ class Jurisdiction : public Foundations {
   bool admit(const Account& account, Roster::Entry entry);
   // See Governor::change_accounts.
   void change_accounts(const std::function<void(Store&)>& change);
+  // Once the database has been converted under `converted`.
+  void release_if_plain(const std::string& database, const Law& converted);
   // Closes the control role's own connections to it, which would stop it from being dropped or copied.
   void let_go_of(const std::string& database);
 
@@ -49,7 +54,9 @@ class Jurisdiction : public Foundations {
   std::map<std::string, std::shared_ptr<Database>> databases_;
 
  public:
-  Workers workers;  // last, so that they stop before what they use is gone
+  // Last, so that they stop before what they use is gone.
+  Workers workers;
+  Converter converter{*this};
 };
 
 }  // namespace trias::proxy

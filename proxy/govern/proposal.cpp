@@ -9,6 +9,8 @@
 #include "policy/install/notes.hpp"
 #include "policy/model/changes.hpp"
 #include "policy/sql/quote.hpp"
+#include "proxy/govern/slots.hpp"
+#include "proxy/keys/extension.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -44,7 +46,8 @@ Proposal::Proposal(Jurisdiction& jurisdiction, const PolicyFile& file, bool lock
     : jurisdiction_(jurisdiction),
       file_(file),
       current_(jurisdiction.law()),
-      law_(make_law(file.text, file.name, jurisdiction.engine.database)) {
+      law_(make_law(file.text, file.name, jurisdiction.engine.database,
+                    jurisdiction.store.sealed_databases())) {
   std::vector<policy::Problem> problems;
   check_names(problems);
   policy::NameSet databases = current_->protected_databases;
@@ -84,6 +87,7 @@ void Proposal::review(const std::string& database, bool locks, std::vector<polic
   if (locks) part.enforcement.lock_schema();
   part.catalog = part.enforcement.describe(part.database->binding(*law_));
   const policy::Catalog& catalog = *part.catalog;
+  if (catalog.problems.empty()) check_conversion(part, problems);
   if (catalog.rules.empty()) return;
   problems.insert(problems.end(), catalog.missing.begin(), catalog.missing.end());
   problems.insert(problems.end(), catalog.problems.begin(), catalog.problems.end());
@@ -97,6 +101,23 @@ void Proposal::review(const std::string& database, bool locks, std::vector<polic
   if (!catalog.problems.empty() || !may_run) return;
   for (policy::Problem& problem : part.enforcement.check_data(catalog))
     problems.push_back(std::move(problem));
+}
+
+void Proposal::check_conversion(Part& part, std::vector<policy::Problem>& problems) const {
+  const policy::Catalog& catalog = *part.catalog;
+  if (catalog.trusts_engine && encrypts(catalog.rules)) install_extension(part.connection);
+  std::vector<ColumnChange> changes;
+  for (const Misfit& misfit : find_misfits(catalog, jurisdiction_.keys))
+    changes.push_back(outline_change(catalog, misfit));
+  if (changes.empty()) return;
+  for (const Obstacle& obstacle : find_obstacles(part.connection, changes)) {
+    const policy::Relation& table = *catalog.find(obstacle.table);
+    const policy::Column& column = *table.column(obstacle.column);
+    problems.push_back({column.rule != nullptr ? column.rule->place : policy::Place(),
+                        fmt::format("{} wouldn't survive the change to how {} is stored: {}", obstacle.object,
+                                    policy::column_display(table, column), obstacle.reason),
+                        "Have the data administrator drop it first."});
+  }
 }
 
 std::vector<NeededApproval> Proposal::stored_code() const {
@@ -161,6 +182,10 @@ std::int64_t Proposal::apply(const std::string& author) {
     part.enforcement.set_claims(jurisdiction_.store);
     part.catalog = part.enforcement.describe(part.database->binding(*law_));
   }
+  for (const std::string& name : law_->protected_databases) {
+    if (encrypts(policy::rules_for(*law_->policy, name, name == jurisdiction_.engine.database)))
+      jurisdiction_.store.set_sealed(name, true);
+  }
   // From here on it is in force: a database that fails to commit is refused until it has caught up.
   jurisdiction_.store.add_policy({.author = author, .text = file_.text, .approvals = law_->approvals});
   std::vector<std::shared_ptr<const Regime>> before;
@@ -172,6 +197,7 @@ std::int64_t Proposal::apply(const std::string& author) {
     });
   }
   jurisdiction_.enact(law_);
+  jurisdiction_.converter.wake();
   auto regime = before.begin();
   for (Part& part : parts_) end_stragglers(part, **regime++);
   return law_->version;

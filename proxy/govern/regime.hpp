@@ -23,6 +23,9 @@ struct Law {
 // DDL that has run but may not have committed. Until it has, only its own session knows what these names
 // mean.
 struct Flux {
+  // A transaction that has used protected tables may have locks for which the change is waiting.
+  enum class Holds : std::uint8_t { everyone, newcomers };
+  Holds holds = Holds::everyone;
   std::uint64_t serial = 0;
   policy::NameSet names;
   std::shared_ptr<const policy::Catalog> outcome;

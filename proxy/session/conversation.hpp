@@ -42,7 +42,7 @@ class Conversation {
   wire::Task<ExecutionPointer> decide_step(std::string_view source, Statement::Position position,
                                            bool standard_strings);
   wire::Task<> run_step(ExecutionPointer execution, bool owes_sync);
-  wire::Task<> end_query(bool copies);
+  wire::Task<> end_query();
 
   wire::Channel& client_;
   const Seat& seat_;

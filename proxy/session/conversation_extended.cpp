@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "proxy/session/conversation.hpp"
+#include "proxy/session/descriptions.hpp"
 
 namespace trias::proxy {
 
@@ -33,11 +34,9 @@ Task<> Conversation::check_name(std::string_view name) {
 void Conversation::send_parse(const std::string& name, const StatementPointer& statement, Reply reply) {
   ExecutionPointer execution = execution_of(statement);
   if (execution->refusal) return relay_.refuse(std::move(execution), name);
+  const std::string types = engine_parameter_types(*statement);
   statement->parsing = execution;
-  wire::Writer(relay_.out(), 'P')
-      .string(name)
-      .string(statement->outgoing())
-      .bytes(statement->parameter_types);
+  wire::Writer(relay_.out(), 'P').string(name).string(statement->outgoing()).bytes(types);
   relay_.statements.propose(key_of(name), statement, relay_.batch());
   relay_.expect({Kind::parse, reply, std::move(execution), key_of(name)});
 }
@@ -92,8 +91,16 @@ Task<> Conversation::on_bind(Message message) {
   if (names_another && !execution->refusal) co_await runner_.check(execution);
   // Now rather than at Execute, since FETCH can run a portal too.
   execution->begin();
+  try {
+    if (!execution->refusal && execution->statement->seals_parameters()) {
+      relay_.sealed.seal_parameters(*statement, message.body(), relay_.out());
+    } else if (!execution->refusal) {
+      relay_.out() += message.bytes;
+    }
+  } catch (const policy::Refusal& refusal) {
+    execution->refusal = refusal;
+  }
   if (execution->refusal) co_return relay_.refuse(std::move(execution));
-  relay_.out() += message.bytes;
   send_bind(key_of(portal), execution, Reply::forward);
 }
 
@@ -104,7 +111,7 @@ Task<> Conversation::on_describe(Message message) {
   if (!is_ordinary(name)) co_await check_name(name);
   ExecutionPointer execution;
   if (of_portal) {
-    // A guess is harmless here: the execution only explains an error.
+    if (relay_.portals.is_in_doubt(name, relay_.batch(), relay_.finished_batch())) co_await relay_.drain();
     execution = relay_.portals.find(name, relay_.batch());
   } else if (const StatementPointer statement = co_await runner_.find(relay_.statements, name)) {
     std::optional<policy::Refusal> refusal = co_await runner_.renew(name, statement);
@@ -141,6 +148,8 @@ Task<> Conversation::execute(ExecutionPointer execution, std::string_view messag
   execution->begin();
   if (execution->refusal) {
     relay_.refuse(std::move(execution));
+  } else if (execution->opens()) {
+    co_await runner_.run_opening(std::move(execution), message);
   } else if (execution->plan().route == policy::Route::forward) {
     relay_.out() += message;
     runner_.note_sent(execution);

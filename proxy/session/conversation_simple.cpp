@@ -94,10 +94,11 @@ Task<> Conversation::on_query(Message message) {
     } else {
       statement->decision = co_await planner_.decide(statement->text);
       const policy::Plan& plan = statement->plan();
-      if (plan.route == Route::forward || (plan.route == Route::copy_in && !plan.staging)) {
-        co_return co_await send_one(execution_of(statement));
-      }
-      co_await run_step(execution_of(statement), true);
+      const ExecutionPointer execution = execution_of(statement);
+      if (!execution->refusal && runner_.needs_check(plan)) co_await runner_.check(execution);
+      const bool is_whole = plan.route == Route::forward || (plan.route == Route::copy_in && !plan.staging);
+      if (is_whole && !execution->opens()) co_return co_await send_one(execution);
+      co_await run_step(execution, true);
     }
     if (relay_.is_batch_empty()) co_return;  // ReadyForQuery is on its way
   } catch (const Aborted&) {
@@ -110,7 +111,6 @@ Task<> Conversation::on_query(Message message) {
 }
 
 Task<> Conversation::send_one(ExecutionPointer execution) {
-  if (!execution->refusal && runner_.needs_check(execution->plan())) co_await runner_.check(execution);
   execution->begin();
   if (execution->refusal) {
     relay_.refuse(execution, "");
@@ -118,20 +118,21 @@ Task<> Conversation::send_one(ExecutionPointer execution) {
   }
   Writer(relay_.out(), 'Q').string(execution->statement->outgoing());
   runner_.note_sent(execution);
-  const bool copies = execution->plan().route == Route::copy_in;
-  relay_.expect({Kind::query, Reply::forward, std::move(execution)});
-  if (copies || runner_.has_epilogue()) {
-    co_await end_query(copies);
+  relay_.expect({Kind::query, Reply::forward, execution});
+  if (execution->plan().route == Route::copy_in) {
+    // The client may be waiting for ReadyForQuery, and a COPY ends no transaction block.
+    relay_.expect({Kind::query_end});
+    co_await relay_.carry_copy(*execution, false);
+  } else if (runner_.has_epilogue()) {
+    co_await end_query();
   } else {
     relay_.expect({Kind::query_end});
   }
 }
 
-Task<> Conversation::end_query(bool copies) {
-  // During a COPY the client may be waiting for ReadyForQuery, and a COPY ends no transaction block.
-  const bool holds_back = runner_.has_epilogue() && !copies;
+Task<> Conversation::end_query() {
+  const bool holds_back = runner_.has_epilogue();
   relay_.expect({Kind::query_end, holds_back ? Reply::internal : Reply::forward});
-  if (copies) co_await relay_.carry_copy(false);
   if (holds_back) co_await end_batch();
 }
 
@@ -153,7 +154,7 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
     if (!companions.admit(*statement)) co_return false;
     executions.push_back(execution_of(statement));
     if (runner_.needs_check(statement->plan())) co_await runner_.check(executions.back());
-    if (executions.back()->refusal) co_return false;
+    if (executions.back()->refusal || executions.back()->subject->plan().sealing) co_return false;
     const std::string_view sent = statement->decision.edited ? statement->decision.edited->text : piece;
     edited.append(gap).append(sent);
     position.advance(piece, sent);
@@ -175,7 +176,7 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
     runner_.note_sent(execution);
     relay_.expect({Kind::query, Reply::forward, std::move(execution)});
   }
-  co_await end_query(false);
+  co_await end_query();
   co_return true;
 }
 

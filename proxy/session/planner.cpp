@@ -6,6 +6,7 @@
 
 #include "policy/decide/outline.hpp"
 #include "policy/install/install.hpp"
+#include "policy/install/slots.hpp"
 #include "policy/sql/parser.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
@@ -89,6 +90,10 @@ void Planner::start_epoch() {
   ++epoch_;
   plans_.clear();
   plan_bytes_ = 0;
+  seat_.relay.catalog = catalog_;
+  has_trusted_slots_ = catalog_ && std::ranges::any_of(catalog_->slots, [](const auto& entry) {
+                         return entry.second.trusted;
+                       });
   const Account& account = seat_.account;
   subject_.emplace(*regime_->law->policy, account.name, account.role, account.claimed,
                    seat_.witness.end_user);
@@ -109,15 +114,48 @@ void Planner::follow_regime() {
     start_epoch();
   }
   const Relay& relay = seat_.relay;
-  if (relay.is_idle() && relay.is_batch_empty() && relay.status() == 'I')
-    snapshot_version_ = regime_->law->version;
+  if (relay.is_idle() && relay.is_batch_empty() && relay.status() == 'I') {
+    snapshot_generation_ = generation();
+    may_hold_locks_ = false;
+  }
+}
+
+std::int64_t Planner::generation() const {
+  return regime_->law->version + (catalog_ ? catalog_->conversions : 0);
+}
+
+bool Planner::needs_admission() const { return has_trusted_slots_ && !is_admitted_; }
+
+// Before any statement of the client's: until then the engine would take sealed bytes from it.
+Task<> Planner::admit() {
+  // After a restart the engine has no keys until this has noticed.
+  co_await seat_.jurisdiction.workers.run([&] { seat_.database.refresh(); });
+  const bool was_empty = seat_.relay.is_batch_empty();
+  co_await seat_.run_as_control(std::string(policy::admission_script), {}, nullptr);
+  if (was_empty) seat_.relay.sync(Request::Reply::internal);
+  is_admitted_ = true;
+}
+
+Task<> Planner::learn_style() {
+  Relay& relay = seat_.relay;
+  const bool between_batches = relay.is_batch_empty();
+  policy::ValueStyle& style = relay.sealed.style;
+  style.date_style = co_await relay.ask("SHOW datestyle", nullptr);
+  style.time_zone = co_await relay.ask("SHOW timezone", nullptr);
+  const std::string bytea_output = co_await relay.ask("SHOW bytea_output", nullptr);
+  const std::string digits = co_await relay.ask("SHOW extra_float_digits", nullptr);
+  style.escapes_bytea = bytea_output == "escape";
+  style.extra_float_digits = std::stoi(digits);
+  if (between_batches) relay.sync(Request::Reply::internal);
+  style_in_doubt_ = !between_batches && style_may_revert_;
+  style_may_revert_ = style_may_revert_ && !(between_batches && relay.status() == 'I');
 }
 
 bool Planner::is_behind(bool steers) {
   follow_regime();
   if (steers) return false;
   must_look_ = must_look_ || (catalog_ && seat_.database.take_turn_to_look(Database::Clock::now()));
-  return must_look_ || end_user_in_doubt_ || !regime_->failure.empty() ||
+  return must_look_ || needs_admission() || end_user_in_doubt_ || !regime_->failure.empty() ||
          (schema_.is_open() && !schema_.catalog());
 }
 
@@ -128,6 +166,8 @@ Task<> Planner::catch_up() {
   }
   if (end_user_in_doubt_) co_await learn_end_user();
   if (schema_.is_open()) co_await schema_.open(nullptr);
+  follow_regime();
+  if (needs_admission()) co_await admit();
   follow_regime();
   if (regime_->failure.empty()) co_return;
   throw Refusal("58000", "Trias can't confirm that the policy holds in this database: " + regime_->failure,
@@ -177,6 +217,7 @@ Task<policy::Schemas> Planner::resolve_ambiguous_names() {
 const Flux* Planner::flux_in_the_way(const policy::Plan& plan) const {
   if (only_steers(plan) || schema_.catalog()) return nullptr;
   for (const auto& [process, flux] : regime_->flux) {
+    if (flux.holds == Flux::Holds::newcomers && may_hold_locks_) continue;
     if (!awaited_flux_.contains(flux.serial) && policy::first_common(plan.names, flux.names) != nullptr)
       return &flux;
   }
@@ -191,19 +232,19 @@ Task<> Planner::await_flux(std::uint64_t serial) {
 }
 
 bool Planner::doubts_snapshot(const policy::Plan& plan) const {
-  return plan.sensitive && !plan.refusal && snapshot_version_ != regime_->law->version;
+  return plan.sensitive && !plan.refusal && snapshot_generation_ != generation();
 }
 
 // Row security reads clearances from the transaction's snapshot.
 Task<> Planner::confirm_snapshot() {
-  const std::int64_t version = regime_->law->version;
-  const std::string seen =
-      co_await seat_.run_as_control({}, "SELECT policy_version FROM trias_private.state", nullptr);
-  if (seen.empty() || std::stoll(seen) < version) {
-    throw Refusal("40001", "the policy has changed since this transaction took its snapshot",
+  const std::int64_t current = generation();
+  const std::string seen = co_await seat_.run_as_control(
+      {}, "SELECT policy_version + conversions FROM trias_private.state", nullptr);
+  if (seen.empty() || std::stoll(seen) < current) {
+    throw Refusal("40001", "the policy or a key has changed since this transaction took its snapshot",
                   "Run the transaction again.");
   }
-  snapshot_version_ = version;
+  snapshot_generation_ = current;
 }
 
 Planner::PlanPointer Planner::plan_for(const policy::Schemas& schemas) {
@@ -231,13 +272,23 @@ Planner::PlanPointer Planner::plan_for(const policy::Schemas& schemas) {
   return plan;
 }
 
+policy::EditedText Planner::edit(const policy::Plan& plan) {
+  if (!plan.sealing) return plan.edits.apply(tokens_);
+  if (!policy::is_one_of(seat_.relay.settings.client_encoding, {"UTF8", "SQL_ASCII"})) {
+    throw policy::unsupported(
+        "with an engine that has no keys, encrypted columns are read and written in UTF8 only",
+        "Set client_encoding to UTF8.");
+  }
+  return seat_.relay.sealed.seal_literals(plan, tokens_).apply(tokens_);
+}
+
 Task<Decision> Planner::decide_tokens(std::string& text) {
   const Relay::Settings& settings = seat_.relay.settings;
   const bool steers = only_steers(tokens_);
   for (;;) {
     if (is_behind(steers)) co_await catch_up();
     const std::uint64_t serial = regime_->serial;
-    Decision decision{.epoch = epoch_, .policy_version = regime_->law->version};
+    Decision decision{.epoch = epoch_, .policy_version = regime_->law->version, .generation = generation()};
     if (!steers && catalog_ && !catalog_->ambiguous.empty())
       decision.schemas = co_await resolve_ambiguous_names();
     decision.plan = plan_for(decision.schemas);
@@ -248,14 +299,17 @@ Task<Decision> Planner::decide_tokens(std::string& text) {
     }
     if (doubts_snapshot(plan)) co_await confirm_snapshot();
     if (plan.refusal) co_return decision;
-    if (!plan.edits.empty()) decision.edited = plan.edits.apply(tokens_);
+    if (doubts_style(plan)) co_await learn_style();
+    if (!plan.edits.empty() || plan.sealing) decision.edited = edit(plan);
     if (plan.route == policy::Route::roles) {
       decision.outgoing = "";  // the engine never sees it, nor its password
     } else if (settings.client_encoding != "UTF8") {
       const std::string_view whole = decision.edited ? decision.edited->text : text;
       if (!is_ascii(whole)) decision.outgoing = co_await convert(whole, "UTF8", settings.client_encoding);
     }
-    if (seat_.database.serial() == serial) co_return decision;
+    if (seat_.database.serial() != serial) continue;
+    may_hold_locks_ = may_hold_locks_ || plan.sensitive;
+    co_return decision;
   }
 }
 
@@ -291,8 +345,10 @@ Decision Planner::made_up(policy::Plan plan) const {
 
 bool Planner::is_current(const Decision& decision) {
   const policy::Plan& plan = *decision.plan;
-  return !is_behind(only_steers(plan)) && decision.epoch == epoch_ && decision.schemas.empty() &&
-         !doubts_snapshot(plan) && flux_in_the_way(plan) == nullptr;
+  const bool holds = !is_behind(only_steers(plan)) && decision.epoch == epoch_ && decision.schemas.empty() &&
+                     !doubts_snapshot(plan) && !doubts_style(plan) && flux_in_the_way(plan) == nullptr;
+  may_hold_locks_ = may_hold_locks_ || (holds && plan.sensitive);
+  return holds;
 }
 
 bool Planner::is_outlawed(const Execution& portal) {
@@ -305,7 +361,10 @@ bool Planner::is_outlawed(const Execution& portal) {
 
 void Planner::note_run(const policy::Plan& plan) {
   if (plan.may_set_end_user) end_user_in_doubt_ = end_user_may_revert_ = true;
-  if (plan.imports_snapshot) snapshot_version_ = -1;
+  if (plan.imports_snapshot) snapshot_generation_ = -1;
+  const bool sets = (plan.effect == Effect::setting && plan.action != "show") || plan.may_set_end_user;
+  style_may_revert_ = style_may_revert_ || sets;
+  if (sets || (plan.effect == Effect::ends && style_may_revert_)) style_in_doubt_ = true;
   if (plan.effect != Effect::ends) return;
   end_user_in_doubt_ = end_user_in_doubt_ || end_user_may_revert_;
   schema_.doubt();

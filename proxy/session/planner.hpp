@@ -28,6 +28,9 @@ class Planner {
   // Whether a cursor or portal of an older policy could show what this one hides.
   bool is_outlawed(const Execution& portal);
   void note_run(const policy::Plan& plan);
+  // The settings by which the proxy reads and writes the values that it seals and opens.
+  bool doubts_style(const policy::Plan& plan) const { return plan.sealing && style_in_doubt_; }
+  wire::Task<> learn_style();
 
   bool minds_transaction_end() const { return end_user_may_revert_ || schema_.is_open(); }
   bool is_protected() const { return catalog_ != nullptr; }
@@ -41,7 +44,10 @@ class Planner {
   void start_epoch();
   bool is_behind(bool only_steers);
   wire::Task<> catch_up();
+  bool needs_admission() const;
+  wire::Task<> admit();
   wire::Task<> learn_end_user();
+  std::int64_t generation() const;
   wire::Task<policy::Schemas> resolve_ambiguous_names();
   const Flux* flux_in_the_way(const policy::Plan& plan) const;
   wire::Task<> await_flux(std::uint64_t serial);
@@ -50,6 +56,7 @@ class Planner {
   wire::Task<std::string> convert(std::string_view text, std::string from, std::string to);
   PlanPointer plan_for(const policy::Schemas& schemas);
   wire::Task<Decision> decide_tokens(std::string& text);
+  policy::EditedText edit(const policy::Plan& plan);
   Decision refused(const policy::Refusal& refusal);
 
   const Seat& seat_;
@@ -62,7 +69,12 @@ class Planner {
   bool must_look_ = false;
   bool end_user_in_doubt_;
   bool end_user_may_revert_ = false;
-  std::int64_t snapshot_version_ = 0;  // the oldest policy that the transaction's snapshot may show
+  bool style_in_doubt_ = true;
+  bool style_may_revert_ = false;
+  bool has_trusted_slots_ = false;
+  bool is_admitted_ = false;
+  bool may_hold_locks_ = false;           // on protected tables
+  std::int64_t snapshot_generation_ = 0;  // the oldest that the transaction's snapshot may show
   std::set<std::uint64_t> awaited_flux_;
 
   policy::Tokens tokens_;

@@ -9,6 +9,7 @@
 #include "proxy/govern/roster.hpp"
 #include "proxy/session/ledger.hpp"
 #include "proxy/session/reports.hpp"
+#include "proxy/session/sealed_values.hpp"
 #include "proxy/wire/signal.hpp"
 
 namespace trias::proxy {
@@ -44,15 +45,13 @@ struct Request {
   std::string name;
 };
 
-// The names and types in a RowDescription.
-std::string column_signature(std::string_view body);
-
 class Relay {
  public:
   using Kind = Request::Kind;
   using Reply = Request::Reply;
 
-  Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const Database& database);
+  Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const Database& database,
+        SealedValues values);
 
   // Runs until either connection fails.
   wire::Task<> carry_replies();
@@ -79,7 +78,7 @@ class Relay {
 
   // After a COPY FROM STDIN has been sent, passes the client's data on. With `owes_sync` the client, who sent
   // a simple query, is owed ReadyForQuery as soon as the engine fails.
-  wire::Task<> carry_copy(bool owes_sync);
+  wire::Task<> carry_copy(Execution& copy, bool owes_sync);
   void abandon_copy();
   // After an error. Does nothing unless `owns_block`.
   void roll_back_own_block();
@@ -104,6 +103,8 @@ class Relay {
   };
   Settings settings;
   bool owns_block = false;  // the open transaction block is not the client's
+  SealedValues sealed;
+  std::shared_ptr<const policy::Catalog> catalog;  // the session's own, or null
   Ledger<Statement> statements;
   Ledger<Execution> portals;
 
@@ -114,6 +115,9 @@ class Relay {
   void on_message(wire::Message message);
   void on_acknowledgement(wire::Message message);
   void on_description(wire::Message message);
+  void on_parameter_types(wire::Message message);
+  void on_sealed_data(Execution& execution, wire::Message message);
+  void send_copy_data(Execution& copy, wire::Message message);
   void on_completion(wire::Message message);
   void on_error(wire::Message message);
   void on_ready(wire::Message message);
@@ -121,6 +125,8 @@ class Relay {
   void confirm_effect(const ExecutionPointer& execution);
   void pass(wire::Message message) { client_.output() += message.bytes; }
   Reply reply() const { return queue_.empty() ? Reply::forward : queue_.front().reply; }
+  Execution* opener() const;
+  bool has_slots() const { return catalog && !catalog->slots.empty(); }
   Request& front();
   ReportSource source(const Regime& regime) const;
   wire::Task<> await_change();
@@ -146,6 +152,8 @@ class Relay {
   bool flushing_ = false;
   bool closed_ = false;
 
+  std::optional<policy::CopyStream> sealing_copy_;
+  std::optional<policy::CopyStream> opening_copy_;
   std::string answer_;
   std::string held_tag_;
   std::string described_columns_;

@@ -1,6 +1,7 @@
 // The half of the relay that reads the engine and writes to the client.
 #include <algorithm>
 
+#include "proxy/session/descriptions.hpp"
 #include "proxy/session/relay.hpp"
 
 namespace trias::proxy {
@@ -8,20 +9,10 @@ namespace trias::proxy {
 using policy::Effect;
 using wire::Message;
 
-std::string column_signature(std::string_view body) {
-  std::string signature = "columns";
-  wire::Cursor cursor(body);
-  for (int left = body.empty() ? 0 : cursor.int16(); left > 0; --left) {
-    signature.append(cursor.string()).push_back('\0');
-    cursor.bytes(6);  // the table and column that it came from
-    signature += cursor.bytes(4);
-    cursor.bytes(8);  // its size, modifier and format
-  }
-  return signature;
-}
-
-Relay::Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const Database& database)
-    : client_(client),
+Relay::Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const Database& database,
+             SealedValues values)
+    : sealed(std::move(values)),
+      client_(client),
       engine_(*login.channel),
       witness_(witness),
       database_(database),
@@ -57,7 +48,7 @@ void Relay::take_replies() {
     const std::string_view bytes = engine_.received();
     // Rows go on in runs, undecoded, and a large one before all of it has come.
     std::size_t run = unstreamed_;
-    const bool streams = reply() != Reply::internal;
+    const bool streams = reply() != Reply::internal && opener() == nullptr;
     while (streams && run + wire::header_size <= bytes.size() && (bytes[run] == 'D' || bytes[run] == 'd')) {
       run += wire::message_size(bytes.substr(run));
     }
@@ -68,6 +59,29 @@ void Relay::take_replies() {
     const std::optional<Message> message = unstreamed_ == 0 ? engine_.take_message(SIZE_MAX) : std::nullopt;
     if (!message) return;
     on_message(*message);
+  }
+}
+
+// The execution whose rows are coming, if they have values to open.
+Execution* Relay::opener() const {
+  if (queue_.empty() || queue_.front().kind != Kind::execute || reply() == Reply::internal) return nullptr;
+  Execution* execution = queue_.front().execution.get();
+  return execution != nullptr && execution->opens() ? execution : nullptr;
+}
+
+// After a failure the rest is dropped, and the conversation then fails the batch.
+void Relay::on_sealed_data(Execution& execution, Message message) {
+  if (execution.refusal) return;
+  try {
+    if (message.type() == 'D')
+      return sealed.open_row(execution.opened.fields, message.body(), client_.output());
+    if (message.type() == 'H') opening_copy_ = sealed.copy_stream(execution.plan().sealing.value(), false);
+    if (message.type() != 'd') return pass(message);
+    std::string row;
+    opening_copy_.value().feed(message.body(), row);
+    wire::Writer(client_.output(), 'd').bytes(row);
+  } catch (const policy::Refusal& refusal) {
+    execution.refusal = refusal;
   }
 }
 
@@ -84,6 +98,9 @@ ReportSource Relay::source(const Regime& regime) const {
 }
 
 void Relay::on_message(Message message) {
+  if (Execution* execution = opener();
+      execution != nullptr && std::string_view("DHdc").find(message.type()) != std::string_view::npos)
+    return on_sealed_data(*execution, message);
   wire::Cursor body(message.body());
   switch (message.type()) {
     case '1':
@@ -105,8 +122,7 @@ void Relay::on_message(Message message) {
       if (body.int16() > 0) answer_ = body.bytes(std::max(body.int32(), 0));
       return;
     case 't':
-      if (reply() != Reply::internal) pass(message);
-      return;
+      return on_parameter_types(message);
     case 'N':
       if (const auto regime = database_.regime();
           may_pass_notice(wire::Report::parse(message.body()), source(*regime)))
@@ -141,8 +157,20 @@ void Relay::on_acknowledgement(Message message) {
   queue_.pop_front();
 }
 
+void Relay::on_parameter_types(Message message) {
+  if (reply() == Reply::internal) return;
+  if (!has_slots()) return pass(message);
+  const Statement* statement = front().execution ? front().execution->statement.get() : nullptr;
+  wire::Writer(client_.output(), 't').bytes(declare_parameters(message.body(), *catalog, statement));
+}
+
 void Relay::on_description(Message message) {
   const Request& request = front();
+  std::string declared;
+  if (message.type() == 'T' && has_slots()) {
+    wire::Writer(declared, 'T').bytes(declare_columns(message.body(), *catalog, request.execution.get()));
+    message = {declared};
+  }
   if (request.reply == Reply::internal) {
     described_columns_ = column_signature(message.body());
   } else {
@@ -161,6 +189,7 @@ void Relay::on_completion(Message message) {
   const Request& request = front();
   const std::string_view tag = message.type() == 'C' ? wire::Cursor(message.body()).string() : "";
   copying_ = false;
+  if (opener() != nullptr && request.execution->refusal) return queue_.pop_front();
   if (request.reply == Reply::held ||
       (request.reply == Reply::forward && request.execution && request.execution->defers_tag)) {
     held_tag_ = tag;
@@ -231,6 +260,8 @@ void Relay::on_parameter(std::string_view name, std::string_view value) {
   if (name == "client_encoding") settings.client_encoding = value;
   if (name == "server_encoding") settings.server_encoding = value;
   if (name == "standard_conforming_strings") settings.standard_strings = value == "on";
+  if (name == "DateStyle") sealed.style.date_style = value;
+  if (name == "TimeZone") sealed.style.time_zone = value;
   if (name == "application_name") witness_.application = value;
 }
 

@@ -105,7 +105,28 @@ void Relay::complete(ExecutionPointer execution, std::string tag) {
   expect({Kind::close_portal, Reply::made_up, std::move(execution), std::move(tag)});
 }
 
-Task<> Relay::carry_copy(bool owes_sync) {
+void Relay::send_copy_data(Execution& copy, wire::Message message) {
+  copying_ = message.type() == 'd';
+  if (!sealing_copy_ || (!copying_ && message.type() != 'c')) {
+    out() += message.bytes;
+    return;
+  }
+  try {
+    std::string rows;
+    copying_ ? sealing_copy_->feed(message.body(), rows) : sealing_copy_->finish(rows);
+    if (!rows.empty()) Writer(out(), 'd').bytes(rows);
+    if (!copying_) out() += message.bytes;
+  } catch (const policy::Refusal& refusal) {
+    copy.refusal = refusal;
+    copying_ = false;
+    Writer(out(), 'f').string("refused by trias");
+  }
+}
+
+Task<> Relay::carry_copy(Execution& copy, bool owes_sync) {
+  sealing_copy_.reset();
+  if (const auto& sealing = copy.plan().sealing; sealing && sealing->copy)
+    sealing_copy_ = sealed.copy_stream(*sealing, true);
   if (batch_has_requests_) Writer(out(), 'H');
   co_await flush();
   while (!queue_.empty() && !copying_) co_await await_change();
@@ -120,8 +141,7 @@ Task<> Relay::carry_copy(bool owes_sync) {
       while (flushing_) co_await await_change();
     } else if (message->type() != 'S' &&
                message->type() != 'H') {  // the engine would ignore these, and not reply
-      out() += message->bytes;
-      copying_ = message->type() == 'd';
+      send_copy_data(copy, *message);
     }
   }
 }

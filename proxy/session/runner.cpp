@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "policy/install/install.hpp"
+#include "policy/install/slots.hpp"
+#include "proxy/session/descriptions.hpp"
 
 namespace trias::proxy {
 
@@ -26,7 +28,7 @@ Task<std::optional<Refusal>> Runner::renew(std::string name, std::shared_ptr<Sta
     if (fresh.plan().refusal) co_return fresh.plan().refusal;
     // While nothing was protected, a routine could have put another statement under the name.
     statement->is_lost = statement->is_lost || fresh.outgoing() != statement->outgoing() ||
-                         fresh.decision.policy_version != statement->decision.policy_version;
+                         fresh.decision.generation != statement->decision.generation;
     statement->decision = std::move(fresh.decision);
     if (!statement->is_lost) break;
     co_await prepare_again(name, statement);
@@ -43,7 +45,10 @@ Task<> Runner::prepare_again(const std::string& name, std::shared_ptr<Statement>
   if (statement->came_by_sql) {
     co_await relay_.ask(std::string(statement->outgoing()), execution);
   } else {
-    Writer(relay_.out(), 'P').string(name).string(statement->outgoing()).bytes(statement->parameter_types);
+    Writer(relay_.out(), 'P')
+        .string(name)
+        .string(statement->outgoing())
+        .bytes(engine_parameter_types(*statement));
     relay_.expect({Kind::parse, Reply::internal, execution});
   }
   Writer(relay_.out(), 'D').byte('S').string(name);
@@ -67,6 +72,7 @@ Task<> Runner::check(ExecutionPointer execution) {
     const ExecutionPointer portal = co_await find(relay_.portals, plan.handle);
     if (portal) execution->subject = portal->subject;
     if (portal && planner_.is_outlawed(*portal)) execution->refusal = outlawed_cursor();
+    if (planner_.doubts_style(execution->subject->plan())) co_await planner_.learn_style();
   } else if (plan.effect == Effect::two_phase && has_epilogue()) {
     execution->refusal = policy::unsupported(
         "a transaction that has changed accounts or a protected database's schema can't be prepared",
@@ -92,7 +98,8 @@ Task<> Runner::check_execute(ExecutionPointer execution) {
   execution->refusal = co_await renew(name, prepared);
   const policy::Plan& plan = prepared->plan();
   const bool is_query = plan.effect == Effect::none || prepared->came_by_sql;
-  if (!execution->refusal && (plan.route != Route::forward || !is_query || plan.approved || plan.quiet)) {
+  if (!execution->refusal && (plan.route != Route::forward || prepared->seals_parameters() || !is_query ||
+                              plan.approved || plan.quiet)) {
     execution->refusal =
         policy::unsupported("EXECUTE runs only queries and writes", "Send this statement by itself.");
   }
@@ -146,6 +153,16 @@ Task<> Runner::run(ExecutionPointer execution, std::string message, bool owes_sy
   relay_.refuse(execution);
 }
 
+Task<> Runner::run_opening(ExecutionPointer execution, std::string_view message) {
+  Writer(relay_.out(), 'D').byte('P').string(wire::Cursor(wire::Message{message}.body()).string());
+  relay_.expect({Kind::describe, Reply::internal, execution});
+  relay_.out() += message;
+  note_sent(execution);
+  relay_.expect({Kind::execute, Reply::forward, execution});
+  co_await relay_.drain();
+  if (execution->refusal) relay_.refuse(execution);
+}
+
 Task<> Runner::run_held(ExecutionPointer execution, const std::string& message) {
   relay_.out() += message;
   relay_.expect({Kind::execute, Reply::held, std::move(execution)});
@@ -166,11 +183,19 @@ Task<> Runner::run_checked(ExecutionPointer execution, const std::string& messag
   fresh.decision = co_await planner_.decide(fresh.text);
   const policy::Plan& plan = fresh.plan();
   if (plan.refusal) throw Refusal(*plan.refusal);
-  if (fresh.outgoing() != execution->statement->outgoing() || plan.approved != execution->plan().approved) {
+  // A value is sealed anew each time.
+  const bool is_same = plan.sealing ? fresh.decision.generation == execution->statement->decision.generation
+                                    : fresh.outgoing() == execution->statement->outgoing();
+  if (!is_same || plan.approved != execution->plan().approved) {
     throw Refusal("40001", "the schema or the policy has changed since this statement was sent",
                   "Send it again.");
   }
-  if (plan.approved) {
+  if (plan.retyping) {
+    const int slot = co_await schema_.find_slot(*plan.retyping);
+    co_await run_elevated(execution, message, plan.preparation + policy::lend_slot_script(slot));
+    co_await seat_.run_as_control(
+        policy::take_back_slot_script(slot).append(policy::conversion_script(false)), {}, execution);
+  } else if (plan.approved) {
     co_await run_elevated(execution, message, plan.preparation);
   } else {
     co_await run_held(execution, message);
@@ -185,10 +210,10 @@ Task<> Runner::run_checked(ExecutionPointer execution, const std::string& messag
 
 Task<> Runner::run_copy(ExecutionPointer execution, const std::string& message, bool owes_sync) {
   const std::optional<policy::Staging>& staging = execution->plan().staging;
-  if (staging) co_await relay_.ask(staging->create, execution);
+  if (staging) co_await seat_.run_as_control(staging->create, {}, execution);
   relay_.out() += message;
   relay_.expect({Kind::execute, staging ? Reply::held : Reply::forward, execution});
-  co_await relay_.carry_copy(owes_sync);
+  co_await relay_.carry_copy(*execution, owes_sync);
   if (!staging || relay_.is_batch_empty()) co_return;
   co_await relay_.drain();
   // pg_restore turns row security off, which would refuse the INSERT although it skips nothing.
@@ -197,7 +222,7 @@ Task<> Runner::run_copy(ExecutionPointer execution, const std::string& message, 
   if (row_security == "off") co_await relay_.ask(set + "'on', true)", execution);
   co_await relay_.ask(staging->insert, execution);
   if (row_security == "off") co_await relay_.ask(set + "'off', true)", execution);
-  co_await relay_.ask(staging->drop, execution);
+  co_await seat_.run_as_control(staging->drop, {}, execution);
   relay_.complete(execution, relay_.held_tag());
 }
 

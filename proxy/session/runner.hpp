@@ -31,6 +31,10 @@ class Runner {
   // `message` is the Execute message, which must be the caller's own copy. For any route but forward.
   wire::Task<> run(ExecutionPointer execution, std::string message, bool owes_sync);
 
+  // For one whose results the proxy opens. It is waited for, so that a damaged value can fail its
+  // transaction.
+  wire::Task<> run_opening(ExecutionPointer execution, std::string_view message);
+
   // Whether something must be done when the transaction ends, before the client is told.
   bool has_epilogue() const { return schema_.is_open() || accounts_.is_pending(); }
   wire::Task<> epilogue();

@@ -6,6 +6,8 @@
 #include "policy/decide/schema_change.hpp"
 #include "policy/install/install.hpp"
 #include "policy/install/stored_labels.hpp"
+#include "proxy/govern/slots.hpp"
+#include "proxy/session/new_columns.hpp"
 
 namespace trias::proxy {
 
@@ -43,6 +45,12 @@ Task<SchemaWork::CatalogPointer> SchemaWork::describe(ExecutionPointer on_behalf
 Task<> SchemaWork::check(const policy::Plan& plan, ExecutionPointer execution) {
   const CatalogPointer before = std::exchange(catalog_, nullptr);
   CatalogPointer after = co_await describe(execution);
+  policy::check_schema_change(plan, *before, *after);
+  const bool has_fitted = co_await fit_new_columns(seat_, *before, *after, execution);
+  if (has_fitted) {
+    has_converted_ = true;
+    after = co_await describe(execution);
+  }
   std::set<CodeApproval> approvals;
   for (const std::string& digest : policy::check_schema_change(plan, *before, *after))
     approvals.insert({seat_.database.name(), digest});
@@ -98,10 +106,20 @@ void SchemaWork::hold_back_others(const policy::NameSet& tightened) const {
   }
 }
 
+Task<int> SchemaWork::find_slot(const policy::Retyping& retyping) {
+  int slot = 0;
+  co_await seat_.jurisdiction.workers.run([&] {
+    ControlConnection connection(seat_.jurisdiction.engine, seat_.database.name());
+    slot = Slots(connection, seat_.jurisdiction.keys).find(retyping.type, retyping.key);
+  });
+  co_return slot;
+}
+
 Task<> SchemaWork::close() {
   is_open_ = false;
   catalog_ = nullptr;
   co_await seat_.jurisdiction.workers.run([&] { seat_.database.end_change(seat_.process); });
+  if (std::exchange(has_converted_, false)) seat_.jurisdiction.converter.wake();  // to purge
 }
 
 }  // namespace trias::proxy

@@ -19,6 +19,7 @@ class SchemaWork {
   wire::Task<> open(ExecutionPointer on_behalf_of);
   // After the statement has run: judges it, and protects the tables that it made. Throws a Refusal.
   wire::Task<> check(const policy::Plan& plan, ExecutionPointer execution);
+  wire::Task<int> find_slot(const policy::Retyping& retyping);
   // Once the transaction has ended.
   wire::Task<> close();
 
@@ -32,6 +33,7 @@ class SchemaWork {
 
   const Seat& seat_;
   bool is_open_ = false;
+  bool has_converted_ = false;
   std::shared_ptr<const Law> law_;
   CatalogPointer catalog_;
 };

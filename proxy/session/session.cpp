@@ -119,7 +119,8 @@ class Session : public std::enable_shared_from_this<Session> {
     // The engine cuts a long name short, and the policy must be looked up under the same one.
     if (witness_.database.size() > 63) throw fatal("42622", "a database's name has at most 63 bytes");
     database_ = jurisdiction_.database(witness_.database);
-    relay_.emplace(*visitor_.channel, login_, witness_, *database_);
+    relay_.emplace(*visitor_.channel, login_, witness_, *database_,
+                   SealedValues(jurisdiction_.keys, jurisdiction_.secrets.key_for("pseudonym")));
     const Roster::Entry entry{witness_.user, witness_.database, login_.key, visitor_.channel->executor(),
                               [this](const Sought& sought) { return relay_->is_running(sought); }};
     co_await jurisdiction_.workers.run([&] {

@@ -18,6 +18,7 @@ struct Decision {
   std::shared_ptr<const policy::Plan> plan;
   std::uint64_t epoch = 0;
   std::int64_t policy_version = 0;
+  std::int64_t generation = 0;  // counts policies and conversions
   policy::Schemas schemas;
   std::optional<policy::EditedText> edited;
   std::optional<std::string> outgoing;  // in the client's encoding, if that differs
@@ -43,6 +44,7 @@ struct Statement {
   bool is_outdated = false;          // its columns have changed
 
   const policy::Plan& plan() const { return *decision.plan; }
+  bool seals_parameters() const { return plan().sealing && !plan().sealing->parameters.empty(); }
   std::string_view outgoing() const {
     return decision.outgoing ? *decision.outgoing : decision.edited ? decision.edited->text : text;
   }
@@ -60,6 +62,11 @@ struct Witness {
   audit::Intent intent(std::string_view action, std::int64_t policy_version) const;
 };
 
+struct OpenedField {
+  const policy::SealedColumn* column = nullptr;  // null for one that passes as it is
+  policy::Format format = policy::Format::text;
+};
+
 // Leaves one audit record if it is begun or fails, and none otherwise.
 class Execution {
  public:
@@ -74,12 +81,21 @@ class Execution {
   void fail(std::string_view sqlstate, std::string_view denial = {});
 
   const policy::Plan& plan() const { return *plan_; }
+  // Whether the proxy must open values in what the engine sends.
+  bool opens() const {
+    const policy::Plan& real = subject->plan();
+    return real.sealing && real.sealing->opens() && real.route == policy::Route::forward;
+  }
   std::int64_t policy_version() const { return policy_version_; }
 
   const std::shared_ptr<Statement> statement;
   // For EXECUTE and FETCH, the statement that really runs; otherwise the same.
   std::shared_ptr<Statement> subject;
   std::optional<policy::Refusal> refusal;
+  struct {
+    std::shared_ptr<const policy::Plan> owner;
+    std::vector<OpenedField> fields;
+  } opened;
   bool is_sent = false;
   bool defers_tag = false;     // until its transaction has committed
   std::uint64_t bound_at = 0;  // counted in reads from the client

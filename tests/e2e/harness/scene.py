@@ -1,5 +1,6 @@
 """A fresh database under a policy of its own, on a server that tests share."""
 
+import re
 from typing import Any
 
 import yaml
@@ -29,6 +30,11 @@ class Scene:
         """What the engine really holds."""
         with self.server.direct(self.database) as connection:
             return connection.execute(query).fetchall()
+
+    def is_sealed(self, table: str, column: str) -> bool:
+        """Whether a direct connection finds only ciphertext in the column."""
+        values = self.stored(f"SELECT concat({column}) FROM {table} WHERE {column} IS NOT NULL")
+        return bool(values) and all(re.fullmatch(r"\\x01[0-9a-f]{38,}", value) for (value,) in values)
 
     def load(self, schema: str, policy: str) -> "Scene":
         """Creates the policy's accounts, runs the script as data_admin, and applies the policy."""

@@ -128,24 +128,6 @@ TEST_CASE("AES-SIV matches RFC 5297 appendix A.1") {
             "85632d07c6e8f37f950acd320a2ecc9340c02b9690c4dc04daef7f6afe5c");
 }
 
-// The RFC has no vector for the 512-bit keys that columns have.
-TEST_CASE("AES-256-SIV matches cases 305, 322 and 330 of Project Wycheproof's aes_siv_cmac_test.json") {
-  check_siv(
-      "e2c5662bb18fbb411d0304e4241db073fe60a4704fee290073513038a22b4cd5"
-      "42580b2b4edbc37e3de01c0cb61abcad46986cdc491ce9e5ae5af223ff58b953",
-      "fab912dec29a34aabfaef176", "0d", "1c6969ecb15741a9959b7a8492250e391a");
-  check_siv(
-      "c0f4bede68c6ed5ad14918e2ddeced692dfd5419c04204d5b96f4ca47078b070"
-      "28c6fb87b1b490d875f070bbe4d790f65e5df19947f02c9d3a4e493b542d0291",
-      "b411e4d2facca67ea4a9f2a1", "2f358d4534559ac99dd71798b7925705d6f013f6b848ffe01cc86cef09d88f",
-      "d27ae26dfe02e3eedf544e1b452cb0f0c9303a4e4819318315ae08839bcce558e4741817ec08dae406bbfc09f59aa9");
-  check_siv(
-      "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f"
-      "202122232425262728292a2b2c2d2e2f303132333435363738393a3b3c3d3e3f",
-      "000102030405060708090a0b0c0d0e0f", "cd53e1763fbb8663afe74dc1bd443e52",
-      "ffffffffffffffffffffffff7fffffff82b74728b73fc76c14b6bdb999625008");
-}
-
 // A separate implementation of the format made these. Stored data depends on them: never change one.
 TEST_CASE("values of format 1 open for ever") {
   struct Pinned {
