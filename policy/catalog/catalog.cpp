@@ -58,7 +58,10 @@ const Column* Relation::column(std::string_view wanted) const {
   return found == columns.end() ? nullptr : &*found;
 }
 
-bool Relation::has_opaque_column() const { return std::ranges::any_of(columns, &Column::is_opaque); }
+bool Relation::has_slot(bool trusted) const {
+  return std::ranges::any_of(
+      columns, [&](const Column& each) { return each.slot != nullptr && each.slot->trusted == trusted; });
+}
 
 std::string Relation::display() const { return display_name(schema) + "." + display_name(name); }
 

@@ -103,7 +103,7 @@ struct Relation {
   std::set<const TableRule*> rules;         // of every table behind it; for a table, its own
 
   bool is_view() const { return kind == 'v'; }
-  bool has_opaque_column() const;
+  bool has_slot(bool trusted) const;
   const Column* column(std::string_view wanted) const;
   std::string display() const;
   std::string sql_name() const;

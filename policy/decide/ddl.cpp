@@ -70,6 +70,7 @@ class Ddl {
         pin_schema(viewer_, tokens_, table, plan_.edits);
     }
     if (statement_.is("IndexStmt") && cannot_be_undone()) check_concurrent_index();
+    if (statement_.is("ViewStmt") && catalog_.trusts_engine && !catalog_.slots.empty()) trace_values();
     if (!statement_.is("AlterTableStmt")) return;
     const Relation* table = viewer_.resolve(statement_["relation"]);
     if (table == nullptr) return;
@@ -272,12 +273,14 @@ class Ddl {
     }
   }
 
+  void trace_values() {
+    Rewrite rewrite(viewer_, tokens_, statement_);
+    plan_.sealing = trace_sealed_values(rewrite, statement_, true);
+    plan_.edits = std::move(rewrite.edits);
+  }
+
   void keep_sealed(const Relation& table) {
-    if (table.has_opaque_column()) {
-      Rewrite rewrite(viewer_, tokens_, statement_);
-      plan_.sealing = trace_sealed_values(rewrite, statement_, true);
-      plan_.edits = std::move(rewrite.edits);
-    }
+    if (table.has_slot(false) || table.has_slot(true)) trace_values();
     for (const Node& command : statement_["cmds"].items()) {
       const Column* column = table.column(command["name"].text());
       if (command["subtype"].text() != "AT_AlterColumnType" || column == nullptr || column->slot == nullptr)

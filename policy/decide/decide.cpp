@@ -38,7 +38,8 @@ bool only_steers_session(const Outline& outline) {
 
 bool is_watched(const Catalog& catalog, std::string_view name) {
   return catalog.is_sensitive(name) || catalog.privileged.contains(name) || is_statistics_view(name) ||
-         may_show_slots(catalog, name) || is_one_of(name, {"create", "execute"});
+         may_show_slots(catalog, name) || may_show_defaults(catalog, name) ||
+         is_one_of(name, {"create", "execute"});
 }
 
 // Roles, databases and files lie outside any one database.
@@ -50,7 +51,14 @@ bool reaches_beyond_database(const Tokens& tokens) {
 }
 
 // pg_dump would fail on tables that it may not read. It passes over schemas whose names start with pg_.
-void hide_own_schemas(const Tokens& tokens, Plan& plan) {
+// The extension's casts belong to no schema, and wouldn't restore.
+void hide_own_objects(const Tokens& tokens, Plan& plan) {
+  if (plan.shape.starts_with("SELECT tableoid, oid, castsource,")) {
+    plan.edits.insert_after(
+        clause_end(tokens, 0, {"where"}),
+        "NOT EXISTS (SELECT FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace "
+        "WHERE t.oid IN (castsource, casttarget) AND nspname IN ('trias', 'trias_private')) AND");
+  }
   if (!plan.shape.starts_with("SELECT n.tableoid, n.oid, n.nspname,") ||
       !plan.shape.ends_with("FROM pg_namespace n"))
     return;
@@ -71,7 +79,7 @@ class Decider {
     const bool queries = !steers && is_query(plan_.action);
     plan_.reusable = steers || queries;
     if (!steers) check_closed_functions(mentions_, !queries && plan_.action != "copy");
-    if (context_.is_pg_dump) hide_own_schemas(tokens_, plan_);
+    if (context_.is_pg_dump) hide_own_objects(tokens_, plan_);
     const bool oversees =
         context_.subject.role() == AdminRole::security || context_.subject.role() == AdminRole::audit;
     if (!oversees && !reaches_beyond_database(tokens_) && (steers || !needs_parsing(queries))) return;

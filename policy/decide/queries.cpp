@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "policy/decide/ddl.hpp"
+#include "policy/rewrite/introspection.hpp"
 #include "policy/sealed/flow.hpp"
 #include "policy/sql/syntax.hpp"
 
@@ -43,8 +44,16 @@ class Query {
       if (statement_.is("CopyStmt")) pin_schema(viewer_, tokens_, statement_["relation"], rewrite_.edits);
       protect(rewrite_);
     }
-    if (std::ranges::any_of(relations_, &Relation::has_opaque_column))
+    const auto needs_tracing = [&](const Relation* each) {
+      return each->has_slot(false) || (plan_.approved && each->has_slot(true));
+    };
+    if (std::ranges::any_of(relations_, needs_tracing))
       plan_.sealing = trace_sealed_values(rewrite_, statement_, plan_.approved);
+    const auto shows_defaults = [&](const Use& use) {
+      return may_show_defaults(viewer_.catalog, use.range_var["relname"].text());
+    };
+    if (statement_.is("SelectStmt") && std::ranges::any_of(rewrite_.uses, shows_defaults))
+      add_sealed_defaults(viewer_, plan_.sealing);
     if (!rewrite_.edits.empty()) plan_.edits = std::move(rewrite_.edits);
     plan_.hidden = std::move(rewrite_.hidden);
     if (rewrite_.depends_on_literals) plan_.reusable = false;

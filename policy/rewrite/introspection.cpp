@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "policy/sql/syntax.hpp"
+#include "policy/values/wire.hpp"
 
 namespace trias::policy {
 namespace {
@@ -41,6 +42,28 @@ std::string declared_attributes(const Catalog& catalog) {
                                   : fmt::format("CASE atttypid{0} ELSE {1} END AS {1}", cases, column));
   }
   return fmt::format("{}", fmt::join(items, ", "));
+}
+
+bool may_show_defaults(const Catalog& catalog, std::string_view name) {
+  return !catalog.slots.empty() && is_one_of(name, {"pg_attrdef", "columns"});
+}
+
+void add_sealed_defaults(const Viewer& viewer, std::optional<Sealing>& sealing) {
+  for (const auto& [name, relation] : viewer.catalog.relations) {
+    for (const Column& column : relation.columns) {
+      const std::string& printed = column.default_sql;
+      if (!column.is_opaque() || viewer.sight(column) != Sight::plain || !printed.starts_with("'\\x"))
+        continue;
+      if (!sealing) sealing.emplace();
+      const std::uint32_t type = column.value_type.oid;
+      // A bare "character" has a length of one.
+      const std::string name(type == type_oid::bpchar ? "bpchar" : values::type_name(type));
+      sealing->defaults.try_emplace(printed,
+                                    SealedDefault{{column.value_type, column.slot->size, column.slot->key},
+                                                  name,
+                                                  printed.substr(1, printed.find('\'', 1) - 1)});
+    }
+  }
 }
 
 }  // namespace trias::policy

@@ -1,10 +1,11 @@
-// Makes the system catalogs show an encrypted column's declared type.
+// Makes the system catalogs show an encrypted column's declared type and default.
 #pragma once
 
 #include <string>
 #include <string_view>
 
-#include "policy/catalog/catalog.hpp"
+#include "policy/rewrite/viewer.hpp"
+#include "policy/sealed/sealing.hpp"
 
 namespace trias::policy {
 
@@ -12,5 +13,10 @@ namespace trias::policy {
 bool may_show_slots(const Catalog& catalog, std::string_view name);
 // The select list of a subquery that stands in for pg_attribute.
 std::string declared_attributes(const Catalog& catalog);
+
+bool may_show_defaults(const Catalog& catalog, std::string_view name);
+// The sealed defaults of columns that the viewer reads in full. Whoever runs the engine could make any
+// stored value a default.
+void add_sealed_defaults(const Viewer& viewer, std::optional<Sealing>& sealing);
 
 }  // namespace trias::policy

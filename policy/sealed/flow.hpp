@@ -5,8 +5,9 @@
 
 namespace trias::policy {
 
-// Nothing if the statement has no value to seal or open. `is_unmasked` is for an approved one, which meets
-// every column as it is stored. Throws a Refusal.
+// Nothing if the statement has no value to seal or open. `is_unmasked` is for a view or an approved
+// statement, which meets every column as it is stored. There, a column that the engine opens is cast to its
+// declared type wherever it is computed on. Throws a Refusal.
 std::optional<Sealing> trace_sealed_values(Rewrite& rewrite, Node statement, bool is_unmasked);
 
 class Flow {
@@ -45,6 +46,7 @@ class Flow {
 
   // flow_expressions.cpp
   Field value(Node node, const Scope& scope);
+  Field passed_on(Node node, const Scope& scope);
   void plain(Node node, const Scope& scope);
   Field subquery(Node link, const Scope& scope);
   bool comparison(Node node, const Scope& scope);

@@ -22,9 +22,21 @@ void forgo_sealing(const Field& field) {
 
 void Flow::plain(Node node, const Scope& scope) { use_plainly(value(node, scope)); }
 
+Field Flow::passed_on(Node node, const Scope& scope) {
+  return node.is("ColumnRef") ? scope.resolve(Reference(node)) : value(node, scope);
+}
+
 // Visits each node once, since a visit may edit the text.
 Field Flow::value(Node node, const Scope& scope) {
-  if (node.is("ColumnRef")) return scope.resolve(Reference(node));
+  if (node.is("ColumnRef")) {
+    Field field = scope.resolve(Reference(node));
+    if (const Column* column = std::exchange(field.opened, nullptr)) {
+      const std::size_t first = token_of(rewrite_.tokens, node);
+      rewrite_.edits.insert_before(first, "CAST(");
+      rewrite_.edits.insert_after(name_end(rewrite_.tokens, first) - 1, "AS " + column->type + ")");
+    }
+    return field;
+  }
   if (node.is("SubLink")) return subquery(node, scope);
   if (node.is("A_Expr") && comparison(node, scope)) return {};
   if (node.is("NullTest")) {

@@ -79,6 +79,7 @@ Fields Flow::select(Node statement, Scope& scope) {
     outputs = query(statement["larg"], &scope);
     use_plainly(outputs, "part of a set operation");
     use_plainly(query(statement["rarg"], &scope), "part of a set operation");
+    for (Field& field : outputs) field.opened = nullptr;  // its type is now that of either side
   } else if (statement["valuesLists"]) {
     outputs = values(statement["valuesLists"], scope);
   } else {
@@ -110,7 +111,7 @@ Fields Flow::values(Node rows, const Scope& scope) {
 
 Field Flow::output(Node item, const Scope& scope) {
   if (is_input(item)) return constants_of({item});
-  if (!item.is("TypeCast") || !item["arg"].is("ColumnRef")) return value(item, scope);
+  if (!item.is("TypeCast") || !item["arg"].is("ColumnRef")) return passed_on(item, scope);
   Field field = value(item["arg"], scope);
   if (!field.constants || field.cast) use_plainly(field);
   field.cast = item;
@@ -148,7 +149,7 @@ Field Flow::output_or_value(Node item, const Fields& outputs, const Scope& scope
   }
   const bool is_bare_name = item.is("ColumnRef") && Reference(item).length == 1;
   const Field* output = is_bare_name ? find_field(outputs, Reference(item).name) : nullptr;
-  return output != nullptr ? *output : value(item, scope);
+  return output != nullptr ? *output : passed_on(item, scope);
 }
 
 void Flow::order_and_group(Node statement, const Fields& outputs, const Scope& scope) {
@@ -157,7 +158,7 @@ void Flow::order_and_group(Node statement, const Fields& outputs, const Scope& s
   for (const Node& item : statement["groupClause"].items()) {
     require_equality(output_or_value(item, outputs, scope));
     // Here a column of FROM comes before an output of the same name.
-    if (item.is("ColumnRef")) require_equality(value(item, scope));
+    if (item.is("ColumnRef")) require_equality(passed_on(item, scope));
   }
   const std::vector<Node> distinct = statement["distinctClause"].items();
   if (distinct.size() == 1 && distinct[0].type().empty())
@@ -226,6 +227,8 @@ Fields Flow::merge_columns(Node item, const Fields& left, const Fields& right) {
     const Field second = side(right);
     compare(first, second);
     Field& field = merged.emplace_back(item["jointype"].text() == "JOIN_RIGHT" ? second : first);
+    if (first.opened == nullptr || second.opened == nullptr || first.opened->slot != second.opened->slot)
+      field.opened = nullptr;
     if (field.sealed != nullptr &&
         (item["jointype"].text() == "JOIN_FULL" || first.sealed->slot != second.sealed->slot))
       throw beyond_engine(field, "merged by this join: write its condition with ON");
@@ -245,6 +248,7 @@ Fields Flow::table_fields(Node range_var, bool as_stored) const {
     Field& field = fields.emplace_back(Field{.name = column.name, .relation = relation});
     field.is_masked = sight == Sight::masked && viewer.is_masked_by_proxy(column);
     if (column.is_opaque() && (sight == Sight::plain || field.is_masked)) field.sealed = &column;
+    if (is_unmasked_ && column.slot != nullptr && column.slot->trusted) field.opened = &column;
   }
   return fields;
 }

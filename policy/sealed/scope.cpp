@@ -43,7 +43,7 @@ void rename_fields(Fields& fields, const std::vector<Node>& names) {
     }
     for (; index < fields.size(); ++index) {
       use_plainly(fields[index], "renamed by its position after another table's *");
-      fields[index].name = {};
+      fields[index] = {.is_gap = fields[index].is_gap};
     }
   }
 }
@@ -65,7 +65,7 @@ const Fields* Scope::find_source(std::string_view alias) const {
   if (std::next(first) == end) return &first->second;
   for (auto each = first; each != end; ++each)
     use_plainly(each->second, "told from a namesake table's: give each an alias");
-  return &first->second;
+  return nullptr;
 }
 
 Field Scope::resolve(const Reference& reference) const {
@@ -73,7 +73,7 @@ Field Scope::resolve(const Reference& reference) const {
   for (const Scope* scope = this; scope != nullptr && reference.length == 1; scope = scope->outer) {
     if (const Field* field = find_field(scope->columns, reference.name)) {
       if (!is_certain) use_plainly(*field, "named here without its table's name");
-      return *field;
+      return is_certain ? *field : Field{reference.name};
     }
     is_certain = is_certain && find_field(scope->columns, {}) == nullptr;
   }

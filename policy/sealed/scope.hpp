@@ -23,6 +23,7 @@ struct Field {
   bool is_gap = false;    // any number of plain columns, of a table that the catalog doesn't have
   const Relation* relation = nullptr;
   const Column* sealed = nullptr;
+  const Column* opened = nullptr;  // sealed too, but the engine has its key
   bool is_masked = false;
   bool has_origin = true;  // the engine would name its column in a RowDescription
   std::shared_ptr<Constants> constants;

@@ -39,6 +39,12 @@ struct SealedParameter : SealedInput {
   std::size_t sent = 0;
 };
 
+struct SealedDefault {
+  SealedColumn column;
+  std::string type;    // as SQL
+  std::string sealed;  // as bytea's text
+};
+
 struct Sealing {
   std::vector<SealedLiteral> literals;
   std::vector<SealedParameter> parameters;
@@ -48,7 +54,10 @@ struct Sealing {
   std::optional<CopyOptions> copy;
   std::vector<std::optional<SealedColumn>> copied;
 
-  bool opens() const { return !results.empty() || copy; }
+  // For a query of the system catalogs, by the text that the engine prints for each.
+  std::map<std::string, SealedDefault, std::less<>> defaults;
+
+  bool opens() const { return !results.empty() || copy || !defaults.empty(); }
 };
 
 }  // namespace trias::policy

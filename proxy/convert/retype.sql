@@ -6,15 +6,14 @@
 CREATE FUNCTION trias_private.convert_without_slots(printed text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE slot record;
 BEGIN
-  IF printed !~ '::(trias_private\.|bytea)' THEN RETURN printed; END IF;
+  IF printed !~ '::(trias_private\.|trias\.|bytea)' THEN RETURN printed; END IF;
+  printed := trias_private.convert_replace_in_sql(printed, '::trias\.sealed_', '::pg_catalog.');
   FOR slot IN SELECT DISTINCT y.typname, y.typbasetype, format_type(declared::regtype, -1) AS declared,
         regexp_replace(quote_ident(name), '\W', '\\\&', 'g') AS name_pattern
       FROM trias_private.convert_targets() JOIN pg_type s ON s.oid = atttypid
       JOIN pg_type y ON y.oid IN (s.oid, s.typbasetype) WHERE y.typnamespace = 'trias_private'::regnamespace LOOP
-    SELECT string_agg(CASE WHEN piece[1] ~ '^[''"]' THEN piece[1] ELSE regexp_replace(
-             piece[1], '::trias_private\.' || slot.typname || '\M(\(\d+\))?', '::' || slot.declared, 'g') END,
-           '' ORDER BY position) INTO printed
-      FROM regexp_matches(printed, '''[^'']*''|"[^"]*"|[^''"]+', 'g') WITH ORDINALITY AS m(piece, position);
+    printed := trias_private.convert_replace_in_sql(
+      printed, '::trias_private\.' || slot.typname || '\M(\(\d+\))?', '::' || slot.declared);
     IF slot.typbasetype = 'bytea'::regtype THEN
       printed := regexp_replace(
         printed, '(''[^'']*'')|(\((?:(?:\w+|"[^"]*")\.)?' || slot.name_pattern || '\))::bytea\M', '\1\2', 'g');
@@ -214,3 +213,10 @@ BEGIN
     SELECT format('SELECT CAST(%s AS %s)', expression, format_type(type, typmod))
     FROM layers JOIN pg_type ON oid = type WHERE typtype <> 'd');
 END $$;
+
+-- Leaves strings and quoted names alone.
+CREATE FUNCTION trias_private.convert_replace_in_sql(printed text, pattern text, replacement text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT string_agg(CASE WHEN piece[1] ~ '^[''"]' THEN piece[1]
+                               ELSE regexp_replace(piece[1], pattern, replacement, 'g') END, '' ORDER BY position)
+        FROM regexp_matches(printed, '''[^'']*''|"[^"]*"|[^''"]+', 'g') WITH ORDINALITY AS m(piece, position));

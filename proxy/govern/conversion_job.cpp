@@ -72,6 +72,7 @@ void ConversionJob::convert(const Regime& regime, const std::vector<Misfit>& mis
     names.push_back(policy::column_display(*misfit.table, *misfit.column));
   }
   status_.columns = fmt::format("{}", fmt::join(names, ", "));
+  report_(status_);
   Conversion conversion(connection_, std::move(changes));
   for (auto pause = 20ms;; pause = std::min(2 * pause, 1000ms)) {
     conversion.catch_up([&](std::uint64_t done, std::uint64_t total) {

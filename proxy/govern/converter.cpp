@@ -46,6 +46,11 @@ void Converter::stop() {
   thread_.reset();
 }
 
+bool Converter::is_running() {
+  const std::lock_guard lock(mutex_);
+  return process_ != 0;
+}
+
 ConversionStatus Converter::await_status() {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, 1s, [&] { return !status_.is_running; });
@@ -57,10 +62,17 @@ void Converter::work() {
   while (!is_stopping_) {
     const std::uint64_t call = calls_;
     lock.unlock();
-    const bool is_done = attempt(call);
+    bool is_done = true;
+    // One that fails must not keep the others in the clear.
+    for (const std::string& database : jurisdiction_.store.sealed_databases())
+      is_done = attempt(call, database) && is_done;
     lock.lock();
-    process_ = 0;
     if (is_done && call == calls_) status_ = {};
+    if (const std::string failure = std::exchange(failure_, {});
+        !failure.empty() && call == calls_ && !is_stopping_ && ++failures_ >= failures_to_report) {
+      status_.failure = failure;
+      spdlog::warn("columns can't be converted: {}", failure);
+    }
     changed_.notify_all();
     const auto is_called = [&] { return is_stopping_ || call != calls_; };
     if (is_done) changed_.wait(lock, is_called);
@@ -68,49 +80,49 @@ void Converter::work() {
   }
 }
 
-bool Converter::attempt(std::uint64_t call) {
+bool Converter::attempt(std::uint64_t call, const std::string& database) {
+  ConversionStatus last{.is_running = true};
   const auto report = [&](const ConversionStatus& status) {
     const std::lock_guard lock(mutex_);
     if (is_stopping_ || call != calls_) throw Interrupted();
-    status_ = status;
+    status_ = last = status;
   };
+  const auto fail = [&](const std::string& sqlstate, const std::string& message) {
+    const std::lock_guard lock(mutex_);
+    status_.is_blocked = sqlstate == "55P03" || sqlstate == "40P01";
+    // These classes quote values, as can whatever a table's own code raises.
+    const bool may_show_value =
+        sqlstate.starts_with("22") || sqlstate.starts_with("23") || sqlstate.starts_with("P0");
+    if (!status_.is_blocked)
+      failure_ = fmt::format("{} in database {}: {}", last.columns.empty() ? "columns" : last.columns,
+                             database, may_show_value ? "SQLSTATE " + sqlstate : message);
+  };
+  bool is_done = false;
   try {
-    for (const std::string& database : jurisdiction_.store.sealed_databases()) {
-      const std::shared_ptr<const Law> law = jurisdiction_.law();
-      if (jurisdiction_.maintenance.has_database(database)) {
-        ConversionJob job(jurisdiction_, database, report);
-        note_process(job.process());
-        job.run();
-        note_process(0);
-      }
-      jurisdiction_.release_if_plain(database, *law);
+    const std::shared_ptr<const Law> law = jurisdiction_.law();
+    if (jurisdiction_.maintenance.has_database(database)) {
+      ConversionJob job(jurisdiction_, database, report);
+      note_process(job.process());
+      job.run();
     }
-    return true;
+    note_process(0);
+    jurisdiction_.release_if_plain(database, *law);
+    is_done = true;
   } catch (const Interrupted&) {
   } catch (const EngineError& error) {
-    note_failure(error.sqlstate, error.what());
+    fail(error.sqlstate, error.what());
   } catch (const policy::Refusal& refusal) {
-    note_failure(refusal.sqlstate, refusal.what());
+    fail(refusal.sqlstate, refusal.what());
   } catch (const std::exception& error) {
-    note_failure("XX000", error.what());
+    fail("XX000", error.what());
   }
-  return false;
+  note_process(0);
+  return is_done;
 }
 
 void Converter::note_process(std::int32_t process) {
   const std::lock_guard lock(mutex_);
   process_ = process;
-}
-
-void Converter::note_failure(const std::string& sqlstate, const std::string& message) {
-  const std::lock_guard lock(mutex_);
-  status_.is_blocked = sqlstate == "55P03" || sqlstate == "40P01";
-  if (is_stopping_ || status_.is_blocked || ++failures_ < failures_to_report) return;
-  // These classes quote values, as can whatever a table's own code raises.
-  const bool may_show_value =
-      sqlstate.starts_with("22") || sqlstate.starts_with("23") || sqlstate.starts_with("P0");
-  status_.failure = may_show_value ? "SQLSTATE " + sqlstate : message;
-  spdlog::warn("columns can't be converted: {}", status_.failure);
 }
 
 }  // namespace trias::proxy

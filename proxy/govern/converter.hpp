@@ -22,20 +22,21 @@ class Converter {
   // After the policy or a key has changed, and at the start.
   void wake();
   void stop();
+  bool is_running();
   // Returns as soon as it has finished, or else after a second.
   ConversionStatus await_status();
 
  private:
   void work();
-  bool attempt(std::uint64_t call);
+  bool attempt(std::uint64_t call, const std::string& database);
   void note_process(std::int32_t process);
-  void note_failure(const std::string& sqlstate, const std::string& message);
 
   Jurisdiction& jurisdiction_;
   std::mutex mutex_;
   std::condition_variable changed_;
   ConversionStatus status_;
   std::uint64_t calls_ = 0;
+  std::string failure_;       // of this round
   int failures_ = 0;          // in a row
   std::int32_t process_ = 0;  // the engine's, while there is a job
   bool is_stopping_ = false;

@@ -107,8 +107,8 @@ void Proposal::check_conversion(Part& part, std::vector<policy::Problem>& proble
   const policy::Catalog& catalog = *part.catalog;
   if (catalog.trusts_engine && encrypts(catalog.rules)) install_extension(part.connection);
   std::vector<ColumnChange> changes;
-  for (const Misfit& misfit : find_misfits(catalog, jurisdiction_.keys))
-    changes.push_back(outline_change(catalog, misfit));
+  const std::vector<Misfit> misfits = find_misfits(catalog, jurisdiction_.keys);
+  for (const Misfit& misfit : misfits) changes.push_back(outline_change(catalog, misfit));
   if (changes.empty()) return;
   for (const Obstacle& obstacle : find_obstacles(part.connection, changes)) {
     const policy::Relation& table = *catalog.find(obstacle.table);
@@ -117,6 +117,16 @@ void Proposal::check_conversion(Part& part, std::vector<policy::Problem>& proble
                         fmt::format("{} wouldn't survive the change to how {} is stored: {}", obstacle.object,
                                     policy::column_display(table, column), obstacle.reason),
                         "Have the data administrator drop it first."});
+  }
+  if (!problems.empty() || !catalog.trusts_engine || jurisdiction_.converter.is_running()) return;
+  try {
+    rehearse_misfits(part.connection, misfits, changes);
+  } catch (const EngineError& error) {
+    // If the tables are busy, the conversion itself will find and report it.
+    if (error.sqlstate == "55P03" || error.sqlstate == "40P01") return;
+    if (error.sqlstate != "0A000") throw;
+    problems.push_back(
+        {{}, error.what(), "Have the data administrator drop it, or cast the column to its own type there."});
   }
 }
 

@@ -7,6 +7,7 @@
 #include "policy/catalog/encryption.hpp"
 #include "policy/install/slots.hpp"
 #include "policy/refusal.hpp"
+#include "proxy/convert/courtesy.hpp"
 #include "proxy/keys/extension.hpp"
 #include "proxy/keys/keyring.hpp"
 
@@ -84,6 +85,23 @@ ColumnChange outline_change(const policy::Catalog& catalog, const Misfit& misfit
                                         : Form::randomized;
   }
   return change;
+}
+
+void rehearse_misfits(ControlConnection& connection, const std::vector<Misfit>& misfits,
+                      std::vector<ColumnChange> outlines) {
+  if (std::ranges::any_of(misfits, [](const Misfit& each) { return each.column->is_opaque(); })) return;
+  const auto key = crypto::ColumnKey::generate(1, crypto::Mode::randomized, crypto::Cipher::aes);
+  convert::as_trial(connection, [&] {
+    for (std::size_t index = 0; index < misfits.size(); ++index) {
+      const policy::Column& column = *misfits[index].column;
+      std::string& type = outlines[index].type = column.type;
+      if (misfits[index].encryption() != nullptr)
+        type = policy::slot_type(std::stoi(
+            connection.run(policy::find_slot_script(column.value_type, {}, key, true)).at(0).at(0)));
+      if (!column.collation.empty()) type += " COLLATE " + column.collation;
+    }
+    rehearse(connection, outlines);
+  });
 }
 
 void Slots::check_keys() {

@@ -24,6 +24,11 @@ bool encrypts(const std::vector<const policy::TableRule*>& rules);
 // Without its type or its conversion: enough for find_obstacles.
 ColumnChange outline_change(const policy::Catalog& catalog, const Misfit& misfit);
 
+// For a trusted engine, in a transaction: see rehearse(). It makes no key, and undoes the slots that it
+// needs.
+void rehearse_misfits(ControlConnection& connection, const std::vector<Misfit>& misfits,
+                      std::vector<ColumnChange> outlines);
+
 class Slots {
  public:
   // The connection must be outside a transaction.

@@ -74,7 +74,8 @@ void Relay::on_sealed_data(Execution& execution, Message message) {
   if (execution.refusal) return;
   try {
     if (message.type() == 'D')
-      return sealed.open_row(execution.opened.fields, message.body(), client_.output());
+      return sealed.open_row(execution.subject->plan().sealing.value(), execution.opened.fields,
+                             message.body(), client_.output());
     if (message.type() == 'H') opening_copy_ = sealed.copy_stream(execution.plan().sealing.value(), false);
     if (message.type() != 'd') return pass(message);
     std::string row;

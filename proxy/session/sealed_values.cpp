@@ -5,6 +5,7 @@
 #include <boost/endian/conversion.hpp>
 
 #include "policy/sealed/inputs.hpp"
+#include "policy/sql/quote.hpp"
 #include "policy/values/masking.hpp"
 #include "proxy/session/descriptions.hpp"
 
@@ -121,8 +122,14 @@ void SealedValues::seal_parameters(const Statement& statement, std::string_view 
   message.bytes(bind.rest());
 }
 
-void SealedValues::open_row(const std::vector<OpenedField>& fields, std::string_view row_body,
-                            std::string& out) {
+void SealedValues::append_default(const policy::SealedDefault& constant, std::string& out) {
+  std::string text;
+  open(constant.column, constant.sealed, Format::text, text);
+  out += fmt::format("{}::{}", policy::quote_literal(text), constant.type);
+}
+
+void SealedValues::open_row(const policy::Sealing& sealing, const std::vector<OpenedField>& fields,
+                            std::string_view row_body, std::string& out) {
   wire::Cursor row(row_body);
   if (row.int16() != fields.size())
     throw wire::ProtocolError("the engine sent a row that it didn't describe");
@@ -135,8 +142,13 @@ void SealedValues::open_row(const std::vector<OpenedField>& fields, std::string_
       message.int32(-1);
       if (!value) continue;
       const std::size_t begin = out.size();
-      if (field.column == nullptr) out += *value;
-      if (field.column != nullptr) open(*field.column, *value, field.format, out);
+      if (field.column != nullptr) {
+        open(*field.column, *value, field.format, out);
+      } else if (const auto found = sealing.defaults.find(*value); found != sealing.defaults.end()) {
+        append_default(found->second, out);
+      } else {
+        out += *value;
+      }
       set_length(out, begin - sizeof(std::int32_t), out.size() - begin);
     }
   } catch (const policy::Refusal&) {

@@ -18,7 +18,8 @@ class SealedValues {
   // Appends the Bind message for the engine.
   void seal_parameters(const Statement& statement, std::string_view bind_body, std::string& out);
   // Appends the DataRow for the client, or on a failure nothing.
-  void open_row(const std::vector<OpenedField>& fields, std::string_view row_body, std::string& out);
+  void open_row(const policy::Sealing& sealing, const std::vector<OpenedField>& fields,
+                std::string_view row_body, std::string& out);
   policy::CopyStream copy_stream(const policy::Sealing& sealing, bool inward);
 
   policy::ValueStyle style;
@@ -28,6 +29,8 @@ class SealedValues {
             std::uint32_t source, std::string& out);
   void open(const policy::SealedColumn& column, std::string_view value, policy::Format format,
             std::string& out);
+
+  void append_default(const policy::SealedDefault& constant, std::string& out);
 
   Keyring keyring_;
   std::string pseudonym_key_;

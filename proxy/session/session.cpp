@@ -148,6 +148,8 @@ class Session : public std::enable_shared_from_this<Session> {
     boost::asio::co_spawn(visitor_.channel->executor(), relay_->carry_replies(),
                           [self = shared_from_this()](const std::exception_ptr&) {
                             if (!self->is_ending_) self->visitor_.channel->close();
+                            // A send to an engine that is itself waiting to be read would never end.
+                            self->login_.channel->close();
                             self->replies_ended_.wake();
                           });
     std::optional<wire::Report> last_words;

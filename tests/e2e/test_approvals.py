@@ -183,7 +183,7 @@ def test_an_approved_routine_serves_its_callers(staff, admin):
 def test_code_cannot_be_led_to_protected_data_afterwards(staff, admin):
     admin.execute("CREATE VIEW v AS SELECT 1 AS salary")
     admin.execute(FUNCTION.format("f", "sql", "SELECT sum(salary) FROM v"))
-    digest_for(admin, "CREATE OR REPLACE VIEW v AS SELECT salary FROM staff")
+    digest_for(admin, "CREATE OR REPLACE VIEW v AS SELECT salary::int FROM staff")
     admin.execute("CREATE VIEW w AS SELECT salary FROM staff; DROP VIEW v")
     digest_for(admin, "ALTER VIEW w RENAME TO v")
 

@@ -89,7 +89,7 @@ def test_a_new_view_is_masked_inside_its_transaction_and_for_those_who_waited(st
     admin.execute("CREATE VIEW v AS SELECT 7 AS salary; GRANT SELECT ON v TO PUBLIC")
     assert manager.execute("SELECT max(salary) FROM v", prepare=True).fetchall() == [(7,)]
     with admin.transaction():
-        admin.execute("CREATE OR REPLACE VIEW v AS SELECT salary FROM staff")
+        admin.execute("CREATE OR REPLACE VIEW v AS SELECT salary::int FROM staff")
         refusal_inside = failure(admin, "SAVEPOINT s; SELECT salary FROM v")
         admin.execute("ROLLBACK TO s")
         outcome = in_background(lambda: manager.execute("SELECT max(salary) FROM v", prepare=True).fetchall())

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import psycopg
 import pytest
+from harness import run
 from harness.checks import all_fields, copy_in, copy_out, failure, refusal, rows, value
 
 
@@ -248,6 +249,31 @@ def test_a_damaged_value_is_an_error(sealed):
     with pytest.raises(psycopg.errors.DataCorrupted):
         copy_out(app, "COPY staff TO STDOUT")
     assert rows(app, "SELECT name, phone FROM staff WHERE id = 1") == [("a", "555-0100")]
+    assert "staff.phone" in sealed.server.cli("keys", "rotate", check=False).stderr
+    app.execute("UPDATE staff SET phone = 'mended' WHERE id = 2")
+    sealed.apply()
+    assert value(app, "SELECT phone FROM staff WHERE id = 2") == "mended"
+
+
+def test_introspection_shows_a_default(sealed):
+    query = "SELECT column_default FROM information_schema.columns WHERE column_name = 'note'"
+    assert value(sealed["app"], query) == "''::text"
+    assert (
+        "''::text" in run("psql", "-Xc", r"\d staff", sealed.server.conninfo("app", sealed.database)).stdout
+    )
+
+
+def test_a_dump_restores_to_plain_postgresql(sealed, upstream):
+    dump = run(
+        "pg_dump", "--no-owner", "--no-privileges", sealed.server.conninfo("app", sealed.database)
+    ).stdout
+    copy = f"copy_of_{sealed.database}"
+    with upstream.connect() as connection:
+        connection.execute(f"CREATE DATABASE {copy}")
+    run("psql", "-Xq", "-vON_ERROR_STOP=1", upstream.url(copy), input=dump)
+    with upstream.connect(copy) as restored:
+        assert rows(restored, "TABLE staff ORDER BY id") == rows(sealed["app"], "TABLE staff ORDER BY id")
+        assert value(restored, "INSERT INTO staff (id) VALUES (3) RETURNING note") == ""
 
 
 def test_no_secret_reaches_a_log(sealed):

@@ -145,6 +145,10 @@ def test_plan_names_what_cannot_survive(trusted):
     assert "lowered" in trusted.server.plan(trusted.text(), check=False).stderr
     assert trusted.apply(check=False).returncode == 1
     trusted["data_admin"].execute("DROP INDEX lowered")
+    trusted["data_admin"].execute("CREATE VIEW mixed AS SELECT visits FROM person UNION SELECT 1.5")
+    trusted.policy["tables"] = {"public.person": {"columns": {"visits": {"encrypt": "randomized"}}}}
+    assert "mixed" in trusted.server.plan(trusted.text(), check=False).stderr
+    trusted.policy["tables"] = ENCRYPTED
     assert "shows the order of the values" in trusted.server.plan(trusted.text()).stdout
     assert trusted.stored("SELECT name FROM person") == [("canary 1",)]
 

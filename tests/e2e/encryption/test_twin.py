@@ -30,9 +30,9 @@ LITERALS = {
 FORMS = {
     "number": ["({number} + {number})", "({number} * {number})", "({number} / {number})", "abs({number})",
                "length({string})", "extract(year FROM {time})", "coalesce({number}, {number})",
-               "CASE WHEN {flag} THEN {number} ELSE {number} END", "{number}::int"],
+               "CASE WHEN {flag} THEN {number} ELSE {number} END", "{number}::int", "round({number})"],
     "string": ["({string} || {string})", "upper({string})", "{number}::text", "greatest({string}, {string})",
-               "left({string}, 2)"],
+               "left({string}, 2)", "to_char({time}, 'YYYY')"],
     "time": ["({time} + interval '1 day')", "least({time}, {time})"],
     "flag": ["({number} < {number})", "({number} = {number})", "({string} >= {string})", "({string} = {string})",
              "({string} LIKE 'a%')", "({time} BETWEEN {time} AND {time})", "({string} IN ({string}, {string}))",
@@ -130,7 +130,27 @@ def test_generated_statements(trusted, mode):
         assert outcome(secret, statement) == expected, statement
         succeeded += not isinstance(expected, str)
     assert succeeded > STATEMENTS / 2
+
+    # A view made afterwards is stored code on the sealed types. It must outlast a rotation and decryption.
+    views = []
+    for number in range(STATEMENTS // 10):
+        query = "SELECT id, {any} AS x, {any} AS y FROM {source} a WHERE {flag}".format_map(chance)
+        for name in ("plain", "secret"):
+            trusted["data_admin"].execute(f"SET search_path = {name}; CREATE VIEW v{number} AS {query}")
+            trusted["data_admin"].execute(f"GRANT SELECT ON v{number} TO app")
+        views.append((f"SELECT * FROM v{number} ORDER BY id", query))
+
+    def compare_views():
+        for view, query in views:
+            assert outcome(secret, view) == outcome(plain, view), query
+
+    compare_views()
+    trusted.server.cli("keys", "rotate")
+    compare_views()
     assert all(trusted.is_sealed("secret.t", name) for name in TYPES)
+    del trusted.policy["tables"]
+    trusted.apply()
+    compare_views()
 
 
 def test_a_client_cannot_borrow_the_keys(trusted):

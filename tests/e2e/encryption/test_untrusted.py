@@ -1,5 +1,6 @@
 """An engine that has no keys: what works, and that the rest is refused."""
 
+import psycopg
 import pytest
 from harness.checks import failure, refusal, rows, value
 from protocol.client import Client
@@ -138,7 +139,7 @@ def test_plan_names_what_would_compute_on_ciphertext(untrusted, statement):
 def test_later_ddl_cannot_compute_on_ciphertext(opaque):
     assert "computes on" in refusal(opaque["data_admin"], "CREATE VIEW v AS SELECT length(phone) FROM staff")
     for statement in ("ALTER TABLE staff ADD CHECK (phone <> '')", "ALTER TABLE staff ALTER pay TYPE int"):
-        with pytest.raises(Exception, match="the engine has no key"):
+        with pytest.raises(psycopg.Error, match="the engine (has no key|can't open)"):
             opaque.approve(statement)
 
 

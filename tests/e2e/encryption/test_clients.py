@@ -1,0 +1,61 @@
+"""Real drivers and ORMs on encrypted columns."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import sqlalchemy
+from harness import run
+from harness.checks import rows
+
+COLUMNS = (
+    "(id int PRIMARY KEY, a varchar(20) NOT NULL DEFAULT 'n/a', b numeric(8,2), c date, d uuid, e jsonb)"
+)
+INSPECTDB = """
+import sys, django.conf, django.core.management
+port, name, password, table = sys.argv[1:]
+login = {"HOST": "127.0.0.1", "PORT": port, "NAME": name, "USER": "app", "PASSWORD": password}
+django.conf.settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", **login}})
+django.core.management.execute_from_command_line(["manage", "inspectdb", table])
+"""
+
+
+@pytest.fixture
+def twins(engine):
+    columns = ", ".join(f"{name}: {{encrypt: randomized}}" for name in "abcde")
+    return engine.load(
+        f"CREATE TABLE t1 {COLUMNS}; CREATE TABLE t2 {COLUMNS}; GRANT ALL ON t1, t2 TO PUBLIC",
+        f"{{version: 1, users: {{app: {{}}}}, tables: {{public.t1: {{columns: {{{columns}}}}}}}}}",
+    )
+
+
+def test_sqlalchemy_reflects_the_declared_types(twins):
+    server = twins.server
+    url = sqlalchemy.engine.URL.create(
+        "postgresql", "app", server.passwords["app"], "127.0.0.1", server.port, twins.database
+    )
+    inspector = sqlalchemy.inspect(sqlalchemy.create_engine(url, poolclass=sqlalchemy.pool.NullPool))
+    secret, plain = (
+        [(each["name"], repr(each["type"]), each["nullable"], each["default"]) for each in columns]
+        for columns in map(inspector.get_columns, ("t1", "t2"))
+    )
+    assert secret == plain and secret[2][1] == "NUMERIC(precision=8, scale=2)"
+
+
+def test_django_reflects_the_declared_types(twins):
+    login = (str(twins.server.port), twins.database, twins.server.passwords["app"])
+    secret, plain = (run(sys.executable, "-c", INSPECTDB, *login, table).stdout for table in ("t1", "t2"))
+    assert secret == plain.replace("t2", "t1").replace("T2", "T1")
+    assert "CharField(max_length=20)" in secret
+
+
+def test_a_jdbc_batch(sealed):
+    url = f"jdbc:postgresql://127.0.0.1:{sealed.server.port}/{sealed.database}"
+    program = Path(__file__).with_name("Batch.java")
+    result = run(
+        "java", "-cp", "/usr/share/java/postgresql.jar", program, url, sealed.server.passwords["app"]
+    )
+    assert result.stdout.strip() == str([1] * 20)
+    expected = [(3, None), (4, "")] + [(number, f"555-{number}") for number in range(10, 30)]
+    assert rows(sealed["app"], "SELECT id, phone FROM staff WHERE id > 2 ORDER BY id") == expected
+    assert sealed.is_sealed("staff", "phone")
