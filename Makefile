@@ -21,6 +21,7 @@ test: configure
 
 bench: all
 	cd "$(ROOT)" && PYTHONPATH=tests/e2e $(PYTHON) tests/bench/point_reads.py $(ARGS)
+	cd "$(ROOT)" && PYTHONPATH=tests/e2e $(PYTHON) tests/bench/sealed_sum.py
 
 lint: configure
 	cmake --build "$(ROOT)/build" --target build.ninja

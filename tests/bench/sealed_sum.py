@@ -1,47 +1,88 @@
-"""Times a sum over a plain column, sealed ones, and one encrypted with pgcrypto. See docs/extension.md."""
+"""A sum over an encrypted column of a labelled table, beside row security with pgcrypto on the same engine."""
 
+import statistics
+import tempfile
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
-from harness import Postgres
-from harness.sealed import AES, DETERMINISTIC, RANDOMIZED, SM4, Connection, SealedDatabase
+from harness import Postgres, Server
+from harness.server import Connection
 
 ROWS = 1_000_000
+ROUNDS = 3
 AMOUNT = "(n % 100000 / 100.0)::numeric(12,2)"
+TABLE = f"""
+CREATE TABLE {{0}} AS
+SELECT {{1}} AS v, CASE WHEN n % 4 = 0 THEN 'secret' ELSE 'public' END AS label FROM generate_series(1, {ROWS}) n;
+GRANT SELECT ON {{0}} TO {{2}}"""
+PEER = """
+CREATE TABLE clearances AS SELECT 'reader'::name AS account, 'public' AS label;
+GRANT SELECT ON clearances TO reader;
+ALTER TABLE peer ENABLE ROW LEVEL SECURITY;
+CREATE POLICY labels ON peer USING (label IN (SELECT label FROM clearances WHERE account = current_user))"""
+POLICY = """
+version: 1
+trusted_engine: true
+labels: {levels: [public, secret]}
+users: {app: {clearance: public}}
+tables:
+  public.plain: {rows: {label_column: label}}
+  public.randomized: {rows: {label_column: label}, columns: {v: {encrypt: randomized}}}
+  public.deterministic: {rows: {label_column: label}, columns: {v: {encrypt: deterministic}}}
+  public.sm4: {rows: {label_column: label}, columns: {v: {encrypt: {cipher: sm4}}}}
+"""
+TABLES = {
+    "plain": "Trias, not encrypted",
+    "randomized": "Trias, AES randomized",
+    "deterministic": "Trias, AES deterministic",
+    "sm4": "Trias, SM4 randomized",
+}
 
 
-def report(connection: Connection, name: str, column_type: str, stored: str, opened: str) -> None:
-    connection.execute(
-        f"CREATE UNLOGGED TABLE t (v {column_type});"
-        f"INSERT INTO t SELECT {stored} FROM generate_series(1, {ROWS}) n"
-    )
-    connection.execute("VACUUM ANALYZE t")
+def measure(connection: Connection, query: str) -> tuple[float, object]:
     seconds = []
-    for _ in range(3):
+    for _ in range(ROUNDS):
         start = time.perf_counter()
-        [(total,)] = connection.execute(f"SELECT sum({opened}) FROM t")
+        [(total,)] = connection.execute(query)
         seconds.append(time.perf_counter() - start)
-    print(f"{name:20} {min(seconds) * 1000:7.0f} ms   sum = {total}")
-    connection.execute("DROP TABLE t")
+    return statistics.median(seconds), total
+
+
+def compare(server: Server) -> None:
+    server.create_account("app")
+    for table in TABLES:
+        server.sql("data_admin", TABLE.format(table, AMOUNT, "app"))
+    server.apply(POLICY)
+    with server.direct() as engine:
+        engine.execute("CREATE EXTENSION pgcrypto; CREATE USER reader")
+        engine.execute(
+            TABLE.format("peer", f"pgp_sym_encrypt({AMOUNT}::text, 'key', 's2k-mode=1')", "reader")
+        )
+        engine.execute(PEER)
+        engine.execute("VACUUM ANALYZE")
+        engine.execute("SET ROLE reader")
+        peer, expected = measure(engine, "SELECT sum(pgp_sym_decrypt(v, 'key')::numeric) FROM peer")
+    print(
+        f"\nA sum over {ROWS:,} rows, of which the account reads three in four. Medians of {ROUNDS} runs.\n"
+    )
+    print(f"| {'Through':<25} |     Time | Times as fast |\n|{'-' * 27}|---------:|--------------:|")
+    print(f"| {'Row security and pgcrypto':<25} | {peer * 1000:>5,.0f} ms | {1:>13.1f} |")
+    for table, name in TABLES.items():
+        seconds, total = measure(server.connect("app"), f"SELECT sum(v) FROM {table}")
+        if total != expected:
+            raise RuntimeError(f"the sum of {table} is {total}, not {expected}")
+        print(f"| {name:<25} | {seconds * 1000:>5,.0f} ms | {peer / seconds:>13.1f} |", flush=True)
 
 
 def main() -> None:
-    postgres = Postgres("--max_parallel_workers_per_gather=0", "--jit=off")
-    try:
-        database = SealedDatabase(postgres, "bench")
-        control = database.control
-        control.execute("CREATE EXTENSION pgcrypto")
-        report(control, "plain", "numeric(12,2)", AMOUNT, "v")
-        for name, mode, cipher in (
-            ("AES, randomized", RANDOMIZED, AES),
-            ("AES, deterministic", DETERMINISTIC, AES),
-            ("SM4, randomized", RANDOMIZED, SM4),
-        ):
-            [domain] = database.slots("numeric(12,2)", mode=mode, cipher=cipher)
-            report(control, name, domain, AMOUNT, "CAST(v AS numeric(12,2))")
-        encrypt = f"pgp_sym_encrypt({AMOUNT}::text, 'key', 's2k-mode=1')"
-        report(control, "pgp_sym_decrypt", "bytea", encrypt, "pgp_sym_decrypt(v, 'key')::numeric")
-    finally:
-        postgres.remove()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        postgres = Postgres("--shared_buffers=512MB")
+        stack.callback(postgres.remove)
+        server = Server(folder / "server", postgres.url("postgres")).init().start()
+        stack.callback(server.stop)
+        compare(server)
 
 
 if __name__ == "__main__":
