@@ -1,4 +1,4 @@
-"""A sum over an encrypted column of a labelled table, beside row security with pgcrypto on the same engine."""
+"""A sum over an encrypted column of a labelled table, beside row security with pgcrypto."""
 
 import statistics
 import tempfile
@@ -14,7 +14,8 @@ ROUNDS = 3
 AMOUNT = "(n % 100000 / 100.0)::numeric(12,2)"
 TABLE = f"""
 CREATE TABLE {{0}} AS
-SELECT {{1}} AS v, CASE WHEN n % 4 = 0 THEN 'secret' ELSE 'public' END AS label FROM generate_series(1, {ROWS}) n;
+SELECT {{1}} AS v, CASE WHEN n % 4 = 0 THEN 'secret' ELSE 'public' END AS label
+FROM generate_series(1, {ROWS}) n;
 GRANT SELECT ON {{0}} TO {{2}}"""
 PEER = """
 CREATE TABLE clearances AS SELECT 'reader'::name AS account, 'public' AS label;

@@ -83,12 +83,14 @@ def test_an_orm(sealed):
     found = rows(app, 'SELECT "staff".* FROM "staff" WHERE "staff"."phone" = %s LIMIT %s', ("z", 1))
     assert found == [(3, None, "z", None, "", None)]
     app.execute(
-        "INSERT INTO staff (id, phone) SELECT p0::INTEGER, p1::VARCHAR FROM (VALUES (%s::INTEGER, %s::VARCHAR, 0),"
+        "INSERT INTO staff (id, phone) SELECT p0::INTEGER, p1::VARCHAR "
+        "FROM (VALUES (%s::INTEGER, %s::VARCHAR, 0),"
         " (%s::INTEGER, %s::VARCHAR, 1)) AS imp_sen(p0, p1, sen_counter) ORDER BY sen_counter",
         (4, "d", 5, None),
     )
     app.execute(
-        "UPDATE staff SET pay = (CASE WHEN id = 4 THEN %s WHEN id = 5 THEN -1.25 ELSE NULL END)::numeric(5, 1) "
+        "UPDATE staff SET pay = "
+        "(CASE WHEN id = 4 THEN %s WHEN id = 5 THEN -1.25 ELSE NULL END)::numeric(5, 1) "
         "WHERE id IN (4, 5)",
         (Decimal("7.77"),),
     )

@@ -93,8 +93,8 @@ def test_encrypt_rotate_and_decrypt_under_load(engine):
 
 
 def copied_pages(scene):
-    sizes = "SELECT sum(pg_relation_size(oid)) FROM pg_class WHERE relname LIKE 'convert%shadow%' AND relkind = 'r'"
-    return scene.stored(sizes)[0][0] or 0
+    shadows = "relname LIKE 'convert%shadow%' AND relkind = 'r'"
+    return scene.stored(f"SELECT sum(pg_relation_size(oid)) FROM pg_class WHERE {shadows}")[0][0] or 0
 
 
 def files_with(folder, text):

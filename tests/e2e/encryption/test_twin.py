@@ -34,9 +34,9 @@ FORMS = {
     "string": ["({string} || {string})", "upper({string})", "{number}::text", "greatest({string}, {string})",
                "left({string}, 2)", "to_char({time}, 'YYYY')"],
     "time": ["({time} + interval '1 day')", "least({time}, {time})"],
-    "flag": ["({number} < {number})", "({number} = {number})", "({string} >= {string})", "({string} = {string})",
-             "({string} LIKE 'a%')", "({time} BETWEEN {time} AND {time})", "({string} IN ({string}, {string}))",
-             "({number} IS NULL)", "({flag} OR NOT {flag})"],
+    "flag": ["({number} < {number})", "({number} = {number})", "({string} >= {string})",
+             "({string} = {string})", "({string} LIKE 'a%')", "({time} BETWEEN {time} AND {time})",
+             "({string} IN ({string}, {string}))", "({number} IS NULL)", "({flag} OR NOT {flag})"],
 }  # fmt: skip
 QUERIES = [
     "SELECT id, {any}, {any} FROM {source} a WHERE {flag} ORDER BY id",
@@ -55,7 +55,8 @@ WRITES = [
     "UPDATE t a SET pay = pay * 1.1 WHERE EXISTS (SELECT FROM t b WHERE b.small > a.whole) RETURNING *",
     "INSERT INTO t AS a (id, {target}) SELECT id, {value} FROM t a WHERE {flag} ON CONFLICT (id) "
     "DO UPDATE SET {target} = coalesce(excluded.{target}, a.{target}) RETURNING a.*",
-    "MERGE INTO t a USING (SELECT 3 AS k) s ON a.id > s.k WHEN MATCHED AND {flag} THEN UPDATE SET {target} = {value}",
+    "MERGE INTO t a USING (SELECT 3 AS k) s ON a.id > s.k WHEN MATCHED AND {flag} "
+    "THEN UPDATE SET {target} = {value}",
     "DELETE FROM t a WHERE {flag} RETURNING id, {any}",
 ]
 

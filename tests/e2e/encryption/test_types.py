@@ -103,8 +103,8 @@ def test_asyncpg_binds_and_reads_in_binary(twins):
 def test_introspection_shows_the_declared_types(twins):
     def described(table):
         psql = twins.server.psql("app", "-c", f"\\d+ {table}", database=twins.database).stdout
-        query = f"SELECT to_jsonb(c) - 'table_name' FROM information_schema.columns c WHERE table_name = '{table}'"
-        return psql, rows(twins["app"], query + " ORDER BY ordinal_position")
+        query = "SELECT to_jsonb(c) - 'table_name' FROM information_schema.columns c"
+        return psql, rows(twins["app"], f"{query} WHERE table_name = '{table}' ORDER BY ordinal_position")
 
     assert "character varying(5)" in described("secret")[0]
     assert described("secret") == described("twin")
