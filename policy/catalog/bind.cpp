@@ -296,11 +296,13 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
     for (const std::string& name : root[list].texts()) catalog->supports.insert(name);
   }
   Binder(*catalog, root).bind();
+  mark_strays(*catalog, binding.approvals, false);
   for (const auto& [oid, relation] : catalog->by_oid) {
     if (!relation->fault.empty()) spread_faults(*catalog, *relation);
     note_orders(*catalog, *relation);
   }
   trace_views(*catalog);
+  mark_strays(*catalog, binding.approvals, true);
   // With no rules, the database is only waiting for its last columns to be decrypted.
   if (!catalog->rules.empty()) review_stored_code(*catalog, binding, root);
   check_encryption(*catalog);

@@ -42,6 +42,7 @@ struct Column {
   std::string collation;  // as SQL, if it isn't the type's
   std::string default_sql;
   const Slot* slot = nullptr;  // how it is stored now, which may lag behind its rule
+  bool is_stray = false;       // sealed, though no policy encrypts it or has said to decrypt it
   bool domain = false;
   bool identity = false;
   bool inexact = false;                                  // its collation takes different texts for equal
@@ -180,7 +181,7 @@ struct Binding {
   std::string database;
   bool is_default = false;
   std::shared_ptr<const Builtins> builtins;
-  NameSet approvals;  // digests of stored code, besides those that the policy lists
+  NameSet approvals;  // of stored code, besides those that the policy lists, and of decryptions
   bool is_bundled = false;
 };
 

@@ -200,6 +200,8 @@ SELECT json_build_object(
               ELSE pg_describe_object(class::regclass, id, 0) END,
       'relation_name', (SELECT relname FROM pg_class WHERE oid = relation),
       'symbol', CASE kind WHEN 'operator' THEN tree END,
+      'transitions', (SELECT array_remove(ARRAY[tgoldtable, tgnewtable], NULL) FROM pg_trigger t
+                      WHERE kind = 'trigger' AND t.oid = id),
       'identity', encode(sha256(convert_to(concat_ws(' ', kind, id, functions, tree), 'UTF8')), 'hex'),
       'column', (SELECT attname FROM pg_attrdef d JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
                  WHERE kind = 'generated column' AND d.oid = id),

@@ -99,7 +99,84 @@ bool selects_star(const Tokens& tokens) {
   return false;
 }
 
+// Whether a whole row of the table is used, under its name or an alias.
+bool takes_row(const Tokens& tokens, std::string_view table) {
+  NameSet names{std::string(table)};
+  for (std::size_t index = 0; index < tokens.size(); ++index) {
+    if (tokens.spelling(index) == table)
+      names.emplace(tokens.spelling(index + (tokens.is(index + 1, "as") ? 2 : 1)));
+  }
+  for (std::size_t index = 0; index < tokens.size(); ++index) {
+    const bool is_name =
+        tokens.has_kind(index, TokenKind::word) || tokens.has_kind(index, TokenKind::quoted_name);
+    if (!is_name || !names.contains(tokens.spelling(index))) continue;
+    const bool starts_value = is_one_of(tokens, index - 1, {"select", "returning", "(", ","});
+    const bool ends_value = is_one_of(tokens, index + 1, {")", ",", "::", "from", "into"});
+    if ((starts_value && ends_value) ||
+        (tokens.is(index - 1, "table") && !tokens.is(index - 2, "lock") && !tokens.is(index - 2, "truncate")))
+      return true;
+  }
+  return false;
+}
+
+// Other than to return it, or to name one of its fields.
+bool takes_trigger_row(const Tokens& tokens) {
+  for (std::size_t index = 0; index < tokens.size(); ++index) {
+    if (tokens.is(index, "return") && tokens.is(index + 1, "coalesce") && tokens.is(index + 7, ";"))
+      index += 7;
+    if (!is_one_of(tokens.spelling(index), {"new", "old"})) continue;
+    if (tokens.is(index + 1, ".") ? tokens.is(index + 2, "*") : !tokens.is(index - 1, "return")) return true;
+  }
+  return false;
+}
+
+bool has_encryption(const Column& column) { return column.rule != nullptr && column.rule->encrypt; }
+
+std::string key_approval(const Column& column) { return fmt::format("decrypt key {}", column.slot->key); }
+
+std::string column_approval(const Relation& table, const Column& column) {
+  return fmt::format("{} in {}.{}", key_approval(column), table.oid, column.number);
+}
+
+bool may_decrypt(const Catalog& catalog, const NameSet& approvals, const Relation& table,
+                 const Column& column) {
+  if (table.is_view()) return !column.is_opaque() || approvals.contains(key_approval(column));
+  return approvals.contains(column_approval(table, column)) ||
+         std::ranges::any_of(table.parents, [&](std::uint32_t oid) {
+           const Relation* parent = catalog.find(oid);
+           const Column* inherited = parent != nullptr ? parent->column(column.name) : nullptr;
+           return inherited != nullptr && inherited->slot != nullptr &&
+                  may_decrypt(catalog, approvals, *parent, *inherited);
+         });
+}
+
 }  // namespace
+
+NameSet decryption_approvals(const Catalog& in_force, const Catalog& proposed) {
+  NameSet approvals;
+  for (const auto& [oid, table] : proposed.by_oid) {
+    for (const Column& column : table->columns) {
+      const Column* before = numbered(in_force.find(oid), column.number);
+      if (!table->is_view() && column.is_stray && before != nullptr && !before->is_stray)
+        approvals.insert({key_approval(column), column_approval(*table, column)});
+    }
+  }
+  return approvals;
+}
+
+void mark_strays(Catalog& catalog, const NameSet& approvals, bool in_views) {
+  for (auto& [name, relation] : catalog.relations) {
+    if (relation.is_view() != in_views) continue;
+    for (Column& column : relation.columns) {
+      if (column.slot == nullptr || has_encryption(column) ||
+          may_decrypt(catalog, approvals, relation, column))
+        continue;
+      column.is_stray = true;
+      if (relation.fault.empty())
+        relation.fault = column_display(relation, column) + " holds encrypted values, but has no rule";
+    }
+  }
+}
 
 bool allows_equality(const Column& column, bool deterministic) {
   return deterministic && !column.inexact && has_exact_equality(column.value_type);
@@ -113,9 +190,25 @@ void check_encryption(Catalog& catalog) {
     }
     for (const Column& column : relation.columns) {
       check_foreign_keys(catalog, relation, column);
-      if (column.rule != nullptr && column.rule->encrypt) check_type(catalog, relation, column);
+      if (has_encryption(column)) check_type(catalog, relation, column);
       if (catalog.withholds(column.rule)) check_withheld(catalog, relation, column);
     }
+  }
+}
+
+void check_trigger(Catalog& catalog, const Relation& table, const std::vector<std::string>& transitions,
+                   const std::string& trigger, std::string_view text) {
+  const Tokens tokens(text);
+  const Mentions mentions(tokens);
+  const bool takes_all =
+      takes_trigger_row(tokens) || std::ranges::any_of(transitions, [&](const std::string& name) {
+        return selects_star(tokens) || takes_row(tokens, name);
+      });
+  for (const Column& column : table.columns) {
+    if (!catalog.withholds(column.rule)) continue;
+    if (!takes_all && (transitions.empty() || !mentions.names.contains(column.name))) continue;
+    add_conflict(catalog, *column.rule, fmt::format("{} reads {}", trigger, column_display(table, column)),
+                 "Have its routine name only the other columns");
   }
 }
 
@@ -126,10 +219,11 @@ void check_encryption(Catalog& catalog, const std::string& routine, std::string_
   std::set<const ColumnRule*> reported;
   for (const auto& [name, relation] : catalog.relations) {
     const bool names_relation = mentions.relations.contains(name);
+    const bool takes_columns = names_relation && (takes_all || takes_row(tokens, name));
     const bool may_be_trigger = mentions.names.contains("new") || mentions.names.contains("old");
     for (const Column& column : relation.columns) {
-      const bool reads = mentions.names.contains(column.name) ? names_relation || may_be_trigger
-                                                              : names_relation && takes_all;
+      const bool reads =
+          takes_columns || (mentions.names.contains(column.name) && (names_relation || may_be_trigger));
       if (!reads || !catalog.withholds(column.rule) || !reported.insert(column.rule).second) continue;
       add_conflict(catalog, *column.rule,
                    fmt::format("{} reads {}", routine, column_display(relation, column)), "Drop the routine");

@@ -225,6 +225,7 @@ class Reviewer {
     code.stands_as_found = code.reason.empty() && is_one_of(kind, {"default", "check", "index"});
     code.listed = code.reason.empty() && !item["calls"].items().empty();
     std::string definition(item["identity"].text());
+    const Relation* table = catalog_.find(static_cast<std::uint32_t>(item["relation"].integer()));
     bool calls_routine = false;
     for (const std::string& function : item["calls"].texts()) {
       if (code.reason.empty()) code.reason = call_concern(function, catalog_, builtins_);
@@ -237,6 +238,9 @@ class Reviewer {
         const RoutineRule* rule = entry->second.rule;
         code.listed = code.listed && rule != nullptr && (kind == "trigger" || rule->everyone);
         definition += entry->second.digest;
+        if (kind == "trigger" && table != nullptr)
+          check_trigger(catalog_, *table, item["transitions"].texts(), code.name,
+                        entry->second.node["body"].text());
         calls_routine = true;
       }
     }

@@ -134,7 +134,9 @@ class Query {
     if (materializes && !relations_.empty()) source = relations_.front();
     if (source != nullptr) concern = "copies the protected data of " + source->display();
     const bool named_alike = viewer_.catalog.is_sensitive(into_["rel"]["relname"].text());
-    if (!concern.empty() || materializes || named_alike) plan_.route = Route::checked;
+    // A row type can bring it a sealed column.
+    if (!concern.empty() || materializes || named_alike || !viewer_.catalog.slots.empty())
+      plan_.route = Route::checked;
     require_approval(tokens_, context_, std::move(concern), plan_);
   }
 

@@ -32,6 +32,11 @@ std::vector<std::string> notes_on(const Catalog& catalog) {
   }
   for (const auto& [name, table] : catalog.relations) {
     for (const Column& column : table.columns) {
+      if (column.is_stray && !table.is_view()) {
+        notes.push_back(
+            fmt::format("{}.{} holds encrypted values but has no rule, so nobody may use the table",
+                        table.display(), display_name(column.name)));
+      }
       if (column.sorted_by.empty()) continue;
       notes.push_back(fmt::format(
           "{}.{} shares an index with the protected column {}, so accounts that can't read that one in full "

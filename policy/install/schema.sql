@@ -270,6 +270,9 @@ BEGIN
     UNION ALL SELECT xmin FROM pg_index WHERE indrelid = ANY (ARRAY(SELECT relid FROM trias_private.bindings))
     UNION ALL SELECT xmin FROM pg_inherits
       WHERE inhparent = ANY (ARRAY(SELECT relid FROM trias_private.bindings))
+    UNION ALL SELECT xmin FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid = ANY (ARRAY(
+      SELECT to_regtype('trias_private.slot_' || id)::oid FROM trias_private.slots))
+      AND classid = 'pg_class'::regclass
     UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
     UNION ALL SELECT xmin FROM pg_rewrite WHERE oid >= 16384
     UNION ALL SELECT xmin FROM pg_trigger WHERE NOT tgisinternal

@@ -50,8 +50,18 @@ Span literal_span(const Tokens& tokens, Node literal) {
   return span;
 }
 
+// N'text' is one token, which PostgreSQL parses as a cast to character.
+bool is_national(const Tokens& tokens, std::size_t token) {
+  return tokens.has_kind(token, TokenKind::string) &&
+         is_one_of(tokens.source(token).substr(0, 1), {"n", "N"});
+}
+
+bool is_national(const Tokens& tokens, Node input) {
+  return input.is("TypeCast") && is_national(tokens, token_of(tokens, input["typeName"]));
+}
+
 std::string string_value(const Tokens& tokens, std::size_t token) {
-  const std::string_view source = tokens.source(token);
+  const std::string_view source = tokens.source(token).substr(is_national(tokens, token) ? 1 : 0);
   if (source.starts_with('\'') && source.find_first_of("\\\n\r") == std::string_view::npos)
     return boost::replace_all_copy(std::string(source.substr(1, source.size() - 2)), "''", "'");
   const std::string query = fmt::format("SELECT {}", source);
@@ -104,6 +114,7 @@ Casts Inputs::take_cast(Node cast, Casts outer) {
 }
 
 void Inputs::seal(Node input, SealedInput use) {
+  if (is_national(rewrite_.tokens, input)) return add(input["typeName"], std::move(use), std::nullopt, false);
   if (!input.is("TypeCast")) return add(input, std::move(use), std::nullopt, false);
   use.casts = take_cast(input, use.casts);
   add(input["arg"], std::move(use), std::nullopt, true);
@@ -111,9 +122,10 @@ void Inputs::seal(Node input, SealedInput use) {
 
 void Inputs::repeat(Node input, SealedInput use, const Reference& reference) {
   const std::size_t first = token_of(rewrite_.tokens, reference.node);
+  const Span place{first, first + 2 * reference.length - 1};
+  if (is_national(rewrite_.tokens, input)) return add(input["typeName"], std::move(use), place, false);
   if (input.is("TypeCast")) use.casts.insert(use.casts.begin(), type_of(input));
-  add(input.is("TypeCast") ? input["arg"] : input, std::move(use),
-      Span{first, first + 2 * reference.length - 1}, false);
+  add(input.is("TypeCast") ? input["arg"] : input, std::move(use), place, false);
 }
 
 void Inputs::add(Node value, SealedInput use, std::optional<Span> place, bool is_typed) {
@@ -156,7 +168,8 @@ std::pair<std::string, std::uint32_t> read_literal(const Tokens& tokens, Span sp
   bool is_negative = false;
   std::size_t token = span.first;
   for (; is_one_of(tokens, token, {"-", "("}); ++token) is_negative = is_negative != tokens.is(token, "-");
-  if (tokens.has_kind(token, TokenKind::string)) return {string_value(tokens, token), 0};
+  if (tokens.has_kind(token, TokenKind::string))
+    return {string_value(tokens, token), is_national(tokens, token) ? type_oid::bpchar : 0};
   if (!tokens.has_kind(token, TokenKind::number))
     return {std::string(tokens.spelling(token)), type_oid::boolean};
   std::string number = fmt::format("{}{}", is_negative ? "-" : "", tokens.source(token));

@@ -91,6 +91,15 @@ std::string plaintext_to_store(std::string_view value, Format format, std::uint3
                 "You will need to rewrite or cast the expression.");
 }
 
+std::string plaintext_of_cast(std::string_view value, Format format, std::uint32_t source, ValueType target,
+                              const ValueStyle& style) {
+  if (&column_family(target) != &strings || target.typmod < typmod_bias)
+    return plaintext_to_store(value, format, source, target, style);
+  const std::string whole = plaintext_to_store(value, format, source, {target.oid}, style);
+  return plaintext_to_store(first_characters(whole, target.typmod - typmod_bias), Format::text, 0, target,
+                            style);
+}
+
 std::optional<std::string> plaintext_to_compare(std::string_view value, Format format, std::uint32_t source,
                                                 ValueType target, const ValueStyle& style) {
   const Family& family = column_family(target);

@@ -47,6 +47,10 @@ bool are_joinable(ValueType left, ValueType right);
 std::string plaintext_to_store(std::string_view value, Format format, std::uint32_t source, ValueType target,
                                const ValueStyle& style);
 
+// The same for an explicit cast, which cuts a string to its length.
+std::string plaintext_of_cast(std::string_view value, Format format, std::uint32_t source, ValueType target,
+                              const ValueStyle& style);
+
 // For `column = value`: nothing is rounded or cut short. Nothing if no value of the column can equal it.
 // Throws 42883 where PostgreSQL has no such operator, and 0A000 where several plaintexts could equal it.
 std::optional<std::string> plaintext_to_compare(std::string_view value, Format format, std::uint32_t source,

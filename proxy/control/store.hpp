@@ -42,7 +42,7 @@ struct PolicyVersion {
   std::int64_t time = 0;    // Unix time
   std::string author;
   std::string text;
-  std::set<CodeApproval> approvals;  // of the code that it approved, as that stood when it was applied
+  std::set<CodeApproval> approvals;  // of code, as that stood when it was applied, and of decryptions
 };
 
 // Safe to use from any thread. Each change is one durable transaction. Failures throw std::runtime_error.

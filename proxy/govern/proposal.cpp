@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "policy/catalog/encryption.hpp"
 #include "policy/decide/script.hpp"
 #include "policy/install/notes.hpp"
 #include "policy/model/changes.hpp"
@@ -86,6 +87,7 @@ void Proposal::review(const std::string& database, bool locks, std::vector<polic
   Part& part = parts_.emplace_back(jurisdiction_, database);
   if (locks) part.enforcement.lock_schema();
   part.catalog = part.enforcement.describe(part.database->binding(*law_));
+  if (!part.catalog->slots.empty()) approve_decryptions(part);
   const policy::Catalog& catalog = *part.catalog;
   if (catalog.problems.empty()) check_conversion(part, problems);
   if (catalog.rules.empty()) return;
@@ -103,11 +105,20 @@ void Proposal::review(const std::string& database, bool locks, std::vector<polic
     problems.push_back(std::move(problem));
 }
 
+void Proposal::approve_decryptions(Part& part) {
+  const policy::NameSet approvals =
+      decryption_approvals(*part.enforcement.describe(part.database->binding(*current_)), *part.catalog);
+  if (approvals.empty()) return;
+  for (const std::string& approval : approvals) law_->approvals.insert({part.database->name(), approval});
+  part.catalog = part.enforcement.describe(part.database->binding(*law_));
+}
+
 void Proposal::check_conversion(Part& part, std::vector<policy::Problem>& problems) const {
   const policy::Catalog& catalog = *part.catalog;
   if (catalog.trusts_engine && encrypts(catalog.rules)) install_extension(part.connection);
   std::vector<ColumnChange> changes;
   const std::vector<Misfit> misfits = find_misfits(catalog, jurisdiction_.keys);
+  changes.reserve(misfits.size());
   for (const Misfit& misfit : misfits) changes.push_back(outline_change(catalog, misfit));
   if (changes.empty()) return;
   for (const Obstacle& obstacle : find_obstacles(part.connection, changes)) {

@@ -30,6 +30,7 @@ class Proposal {
 
   void check_names(std::vector<policy::Problem>& problems) const;
   void review(const std::string& database, bool locks, std::vector<policy::Problem>& problems);
+  void approve_decryptions(Part& part);
   void check_conversion(Part& part, std::vector<policy::Problem>& problems) const;
   std::vector<NeededApproval> stored_code() const;
   void end_stragglers(Part& part, const Regime& before);

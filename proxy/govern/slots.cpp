@@ -53,11 +53,12 @@ const policy::Encryption* Misfit::encryption() const {
   return column->rule != nullptr && column->rule->encrypt ? &*column->rule->encrypt : nullptr;
 }
 
-std::vector<Misfit> find_misfits(const policy::Catalog& catalog, const KeyStore& keys) {
+std::vector<Misfit> find_misfits(const policy::Catalog& catalog, const KeyStore& keys, bool with_strays) {
   std::vector<Misfit> misfits;
   for (const auto& [oid, table] : catalog.by_oid) {
     if (table->kind != 'r' && table->kind != 'p') continue;
     for (const policy::Column& column : table->columns) {
+      if (column.is_stray && !with_strays) continue;
       const Misfit misfit{table, &column};
       if (!fits(catalog, misfit, keys) && !is_inherited(catalog, misfit)) misfits.push_back(misfit);
     }

@@ -17,7 +17,8 @@ struct Misfit {
     return table->oid == other.table->oid && column->number == other.column->number;
   }
 };
-std::vector<Misfit> find_misfits(const policy::Catalog& catalog, const KeyStore& keys);
+std::vector<Misfit> find_misfits(const policy::Catalog& catalog, const KeyStore& keys,
+                                 bool with_strays = false);
 
 bool encrypts(const std::vector<const policy::TableRule*>& rules);
 

@@ -40,6 +40,10 @@ const policy::Slot* slot_of(const policy::Catalog& catalog, policy::ValueType ty
   return nullptr;
 }
 
+std::uint32_t inferred_type(const policy::SealedParameter& parameter) {
+  return (parameter.casts.empty() ? parameter.column.type : parameter.casts.front()).oid;
+}
+
 std::vector<std::uint32_t> read_types(std::string_view list) {
   wire::Cursor cursor(list);
   std::vector<std::uint32_t> types(cursor.int16());
@@ -115,6 +119,8 @@ std::string engine_parameter_types(const Statement& statement) {
   std::vector<std::uint32_t> types = client_parameter_types(statement);
   for (const policy::SealedParameter& parameter : statement.plan().sealing.value().parameters) {
     types.resize(std::max(types.size(), parameter.sent + 1));
+    // Its other uses no longer tell the engine its type.
+    if (types[parameter.source] == 0) types[parameter.source] = inferred_type(parameter);
     types[parameter.sent] = policy::type_oid::bytea;
   }
   return write_types(types);
@@ -131,10 +137,7 @@ std::string declare_parameters(std::string_view body, const policy::Catalog& cat
   types.resize(given.size());
   for (const policy::SealedParameter& parameter : statement->plan().sealing.value().parameters) {
     if (parameter.sent >= types.size()) continue;
-    types[parameter.sent] =
-        given[parameter.source] != 0
-            ? given[parameter.source]
-            : (parameter.casts.empty() ? parameter.column.type : parameter.casts.front()).oid;
+    types[parameter.sent] = given[parameter.source] != 0 ? given[parameter.source] : inferred_type(parameter);
   }
   return write_types(types);
 }

@@ -89,9 +89,9 @@ Task<> fit(const Seat& seat, const policy::Catalog& catalog, Misfit misfit, Exec
 
 Task<bool> fit_new_columns(const Seat& seat, const policy::Catalog& before, const policy::Catalog& after,
                            ExecutionPointer execution) {
-  const std::vector<Misfit> misfits = find_misfits(after, seat.jurisdiction.keys);
-  // Those are the converter's.
-  const std::vector<Misfit> known = find_misfits(before, seat.jurisdiction.keys);
+  const std::vector<Misfit> misfits = find_misfits(after, seat.jurisdiction.keys, true);
+  // Those are the converter's, or must stay sealed.
+  const std::vector<Misfit> known = find_misfits(before, seat.jurisdiction.keys, true);
   bool any = false;
   for (const Misfit& misfit : misfits) {
     if (std::ranges::count(known, misfit) > 0) continue;

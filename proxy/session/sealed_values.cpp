@@ -51,7 +51,7 @@ void SealedValues::seal(const policy::SealedInput& input, std::string_view value
                         std::uint32_t source, std::string& out) {
   std::string cast;
   for (const policy::ValueType type : input.casts) {
-    const std::string converted = plaintext_to_store(value, format, source, type, style);
+    const std::string converted = plaintext_of_cast(value, format, source, type, style);
     cast.clear();
     append_value(cast, converted, type, Format::binary, style);
     value = cast;

@@ -240,6 +240,23 @@ def test_the_engine_rejects_what_is_not_sealed(sealed):
     assert value(sealed["app"], "SELECT phone FROM staff WHERE id = 1") == "555-0100"
 
 
+def test_a_copy_made_on_the_engine_stays_sealed(sealed):
+    with sealed.server.direct(sealed.database) as direct:
+        direct.execute("CREATE TABLE public.kept AS SELECT phone FROM public.staff")
+        direct.execute("GRANT SELECT ON public.kept TO PUBLIC")
+    sealed["data_admin"].execute("CREATE VIEW unrelated AS SELECT 1")
+    sealed.server.cli("keys", "rotate")
+    assert "public.kept.phone holds encrypted values" in sealed.apply().stdout
+    assert "has no rule" in refusal(sealed["app"], "TABLE kept")
+    del sealed.policy["tables"]["public.staff"]["columns"]["phone"]
+    sealed.apply()
+    assert sealed.is_sealed("kept", "phone") and not sealed.is_sealed("staff", "phone")
+
+    sealed.policy["tables"]["public.kept"] = {"columns": {"phone": {"encrypt": "randomized"}}}
+    sealed.apply()
+    assert value(sealed["app"], "SELECT count(phone) FROM kept") == 2
+
+
 def test_a_damaged_value_is_an_error(sealed):
     ((good,),) = sealed.stored("SELECT concat(phone) FROM staff WHERE id = 2")
     sealed.stored(

@@ -179,3 +179,12 @@ def test_an_approved_routine_computes_on_the_column(trusted):
     )
     assert value(trusted["app"], "SELECT raise_pay(1.5)") == 40
     assert trusted.is_sealed("t", "pay")
+
+
+def test_a_whole_row_takes_its_type_from_a_cast(trusted):
+    scene = trusted.load(
+        "CREATE TABLE t (id int, secret text); INSERT INTO t VALUES (1, 'a'); GRANT SELECT ON t TO PUBLIC;"
+        "CREATE FUNCTION number_of(t) RETURNS int LANGUAGE sql AS 'SELECT $1.id'",
+        "{version: 1, users: {app: {}}, tables: {public.t: {columns: {secret: {encrypt: randomized}}}}}",
+    )
+    assert scene["app"].execute("SELECT number_of(t::t) FROM t").fetchall() == [(1,)]

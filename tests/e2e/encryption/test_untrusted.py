@@ -27,6 +27,8 @@ WORKS = {
     "WITH w AS (DELETE FROM staff WHERE note = 'gone' RETURNING pay) SELECT * FROM w": [],
     "SELECT name AS phone FROM staff ORDER BY phone DESC LIMIT 1": [("b",)],
     "UPDATE staff SET pay = COALESCE(pay, 1) WHERE phone = '555-0100' RETURNING pay": [(100,)],
+    "SELECT id FROM staff WHERE phone = N'555-0100' AND id > 0": [(1,)],
+    "SELECT id FROM staff WHERE phone = '555-0102 and more'::varchar(8) AND note = 'yes'::char": [(2,)],
     "SELECT 1; SELECT phone FROM staff": [(1,)],
 }
 REFUSED = [
@@ -68,6 +70,12 @@ REFUSED = [
 def test_what_needs_no_key_works(opaque):
     for statement, expected in WORKS.items():
         assert rows(opaque["app"], statement) == expected, statement
+
+
+def test_a_parameter_that_is_also_used_plainly(opaque):
+    query = "SELECT id FROM staff WHERE phone = %(phone)s OR %(phone)s IS NULL ORDER BY id"
+    assert rows(opaque["app"], query, {"phone": "555-0102"}) == [(2,)]
+    assert rows(opaque["app"], query, {"phone": None}) == [(1,), (2,)]
 
 
 def test_the_rest_is_refused(opaque):
@@ -118,6 +126,9 @@ def test_keys_joins_and_indexes(engine):
     assert failure(app, "DELETE FROM person WHERE ssn = 'seven'").sqlstate == "23503"
 
 
+TRIGGER = """
+CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {}; RETURN coalesce(NEW, OLD); END';
+CREATE TRIGGER g AFTER UPDATE ON t {} FOR EACH ROW EXECUTE FUNCTION f()"""
 CONFLICTS = {
     "ALTER TABLE t ADD CHECK (secret <> '')": "constraint t_secret_check",
     "CREATE INDEX ON t (lower(secret))": "t_lower_idx",
@@ -125,6 +136,11 @@ CONFLICTS = {
     "ALTER TABLE t ALTER secret SET DEFAULT now()": "no constant",
     "CREATE VIEW v AS SELECT upper(secret) FROM t": "view public.v computes",
     "CREATE FUNCTION f() RETURNS text LANGUAGE sql AS 'SELECT secret FROM t'": "routine public.f() reads",
+    "CREATE FUNCTION f() RETURNS jsonb LANGUAGE sql AS 'SELECT to_jsonb(a) FROM t a'": "routine public.f() reads",
+    TRIGGER.format("INSERT INTO history SELECT OLD.*", ""): "trigger g on table",
+    TRIGGER.format("INSERT INTO history VALUES (to_jsonb(NEW))", ""): "trigger g on table",
+    TRIGGER.format("IF NEW IS DISTINCT FROM OLD THEN NOTIFY c; END IF", ""): "trigger g on table",
+    TRIGGER.format("INSERT INTO history TABLE gone", "REFERENCING OLD TABLE gone"): "trigger g on table",
 }
 
 
@@ -134,6 +150,21 @@ def test_plan_names_what_would_compute_on_ciphertext(untrusted, statement):
     untrusted.policy["tables"] = {"public.t": {"columns": {"secret": {"encrypt": "randomized"}}}}
     errors = untrusted.server.plan(untrusted.text(), check=False).stderr
     assert CONFLICTS[statement] in errors and "trusted_engine" in errors
+
+
+def test_a_trigger_may_use_the_other_columns(untrusted):
+    untrusted["data_admin"].execute("CREATE TABLE t (secret text, n int);" + TRIGGER.format("NEW.n := 1", ""))
+    untrusted.policy["tables"] = {"public.t": {"columns": {"secret": {"encrypt": "randomized"}}}}
+    assert "trigger g" in untrusted.server.plan(untrusted.text()).stdout
+
+
+def test_ciphertext_cannot_be_handed_in_to_be_opened(opaque):
+    [(stolen,)] = opaque.stored("SELECT concat(phone) FROM staff WHERE id = 1")
+    value_in_a_row = f"(ROW(1, NULL, '{stolen}', NULL, NULL, NULL)::staff).phone"
+    refusal(opaque["data_admin"], f"CREATE TABLE mine AS SELECT {value_in_a_row}")
+    opaque["data_admin"].execute(f"CREATE VIEW mine AS SELECT {value_in_a_row} FROM staff")
+    assert "has no rule" in refusal(opaque["data_admin"], "TABLE mine")
+    opaque["data_admin"].execute("DROP VIEW mine")
 
 
 def test_later_ddl_cannot_compute_on_ciphertext(opaque):
