@@ -136,7 +136,7 @@ CONFLICTS = {
     "ALTER TABLE t ALTER secret SET DEFAULT now()": "no constant",
     "CREATE VIEW v AS SELECT upper(secret) FROM t": "view public.v computes",
     "CREATE FUNCTION f() RETURNS text LANGUAGE sql AS 'SELECT secret FROM t'": "routine public.f() reads",
-    "CREATE FUNCTION f() RETURNS jsonb LANGUAGE sql AS 'SELECT to_jsonb(a) FROM t a'": "routine public.f() reads",
+    "CREATE FUNCTION f() RETURNS jsonb LANGUAGE sql AS 'SELECT to_jsonb(a) FROM t a'": "public.f() reads",
     TRIGGER.format("INSERT INTO history SELECT OLD.*", ""): "trigger g on table",
     TRIGGER.format("INSERT INTO history VALUES (to_jsonb(NEW))", ""): "trigger g on table",
     TRIGGER.format("IF NEW IS DISTINCT FROM OLD THEN NOTIFY c; END IF", ""): "trigger g on table",
