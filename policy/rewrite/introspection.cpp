@@ -52,7 +52,8 @@ void add_sealed_defaults(const Viewer& viewer, std::optional<Sealing>& sealing) 
   for (const auto& [name, relation] : viewer.catalog.relations) {
     for (const Column& column : relation.columns) {
       const std::string& printed = column.default_sql;
-      if (!column.is_opaque() || viewer.sight(column) != Sight::plain || !printed.starts_with("'\\x"))
+      if (!column.is_opaque() || column.is_stray || viewer.sight(column) != Sight::plain ||
+          !printed.starts_with("'\\x"))
         continue;
       if (!sealing) sealing.emplace();
       const std::uint32_t type = column.value_type.oid;

@@ -57,6 +57,12 @@ std::string opaque_retyping(const Misfit& misfit, const std::string& type, const
 
 Task<> fit(const Seat& seat, const policy::Catalog& catalog, Misfit misfit, ExecutionPointer execution) {
   const policy::Column& column = *misfit.column;
+  // Whoever runs the engine could make any stored value the default.
+  if (column.is_stray && column.is_opaque() && !column.default_sql.empty()) {
+    throw policy::denied(fmt::format("the encrypted default of {} can't be copied to a plain column",
+                                     column_display(*misfit.table, column)),
+                         "Add EXCLUDING DEFAULTS, and then set the defaults.");
+  }
   ColumnChange change{};
   int slot = 0;
   co_await seat.jurisdiction.workers.run([&] {

@@ -167,6 +167,31 @@ def test_ciphertext_cannot_be_handed_in_to_be_opened(opaque):
     opaque["data_admin"].execute("DROP VIEW mine")
 
 
+@pytest.fixture
+def planted(opaque):
+    """A table made on the engine, whose default is a value stored in staff."""
+    [(stolen,)] = opaque.stored("SELECT concat(phone) FROM staff WHERE id = 1")
+    with opaque.server.direct(opaque.database) as direct:
+        direct.execute(
+            f"CREATE TABLE public.bait (LIKE public.staff); ALTER TABLE public.bait ALTER phone SET DEFAULT "
+            f"'{stolen}'; GRANT SELECT ON public.bait TO PUBLIC"
+        )
+    opaque.apply()
+    return opaque
+
+
+def test_a_planted_default_is_not_shown(planted):
+    shown = str(rows(planted["data_admin"], "SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"))
+    assert "bytea" in shown and "555-0100" not in shown
+
+
+def test_a_planted_default_is_not_copied(planted):
+    admin = planted["data_admin"]
+    assert "default" in refusal(admin, "CREATE TABLE mine (LIKE bait INCLUDING DEFAULTS)")
+    admin.execute("CREATE TABLE mine (LIKE bait INCLUDING ALL EXCLUDING DEFAULTS)")
+    assert value(admin, "INSERT INTO mine (id, phone) VALUES (1, 'plain') RETURNING phone") == "plain"
+
+
 def test_later_ddl_cannot_compute_on_ciphertext(opaque):
     assert "computes on" in refusal(opaque["data_admin"], "CREATE VIEW v AS SELECT length(phone) FROM staff")
     for statement in ("ALTER TABLE staff ADD CHECK (phone <> '')", "ALTER TABLE staff ALTER pay TYPE int"):
