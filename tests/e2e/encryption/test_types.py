@@ -122,7 +122,7 @@ tables:
 """
 
 
-def test_a_pending_column_is_sealed_from_its_first_row(engine):
+def test_a_pending_column_is_sealed_from_its_first_row(engine, server):
     engine.load("ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC", PENDING)
     owner, app = engine["data_admin"], engine["app"]
     with owner.transaction():
@@ -133,7 +133,13 @@ def test_a_pending_column_is_sealed_from_its_first_row(engine):
     assert rows(app, "TABLE later") == [(1, "one", 2), (2, "uno", 3)]
     assert engine.is_sealed("later", "first") and engine.is_sealed("later", "second")
 
-    owner.execute("CREATE TABLE alike (LIKE later INCLUDING DEFAULTS)")
+    like = "CREATE TABLE alike (LIKE later INCLUDING DEFAULTS)"
+    if engine.server is server:
+        owner.execute(like)
+    else:
+        assert "encrypted default" in refusal(owner, like)
+        owner.execute("CREATE TABLE alike (LIKE later)")
+        owner.execute("ALTER TABLE alike ALTER first SET DEFAULT 'one', ALTER second SET DEFAULT 2")
     owner.execute("INSERT INTO alike (id) VALUES (1)")
     assert engine.stored("TABLE alike") == [(1, "one", 2)]
 
