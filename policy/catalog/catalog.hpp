@@ -59,6 +59,9 @@ struct Column {
   bool is_sort_key = false;               // it is such a key
   NameSet anchors;                        // for a view's: columns that can't be had from those indexes
 
+  const Encryption* encryption() const {
+    return rule != nullptr && rule->encrypt ? &*rule->encrypt : nullptr;
+  }
   // Whether the engine holds it as bytes that only the proxy can open.
   bool is_opaque() const { return slot != nullptr && !slot->trusted; }
 };

@@ -130,8 +130,6 @@ bool takes_trigger_row(const Tokens& tokens) {
   return false;
 }
 
-bool has_encryption(const Column& column) { return column.rule != nullptr && column.rule->encrypt; }
-
 std::string key_approval(const Column& column) { return fmt::format("decrypt key {}", column.slot->key); }
 
 std::string column_approval(const Relation& table, const Column& column) {
@@ -168,7 +166,7 @@ void mark_strays(Catalog& catalog, const NameSet& approvals, bool in_views) {
   for (auto& [name, relation] : catalog.relations) {
     if (relation.is_view() != in_views) continue;
     for (Column& column : relation.columns) {
-      if (column.slot == nullptr || has_encryption(column) ||
+      if (column.slot == nullptr || column.encryption() != nullptr ||
           may_decrypt(catalog, approvals, relation, column))
         continue;
       column.is_stray = true;
@@ -190,7 +188,7 @@ void check_encryption(Catalog& catalog) {
     }
     for (const Column& column : relation.columns) {
       check_foreign_keys(catalog, relation, column);
-      if (has_encryption(column)) check_type(catalog, relation, column);
+      if (column.encryption() != nullptr) check_type(catalog, relation, column);
       if (catalog.withholds(column.rule)) check_withheld(catalog, relation, column);
     }
   }

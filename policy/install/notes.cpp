@@ -45,8 +45,7 @@ std::vector<std::string> notes_on(const Catalog& catalog) {
     }
     for (const Index& index : table.indexes) {
       const bool orders_sealed = std::ranges::any_of(index.keys, [&table = table](const std::string& key) {
-        const ColumnRule* rule = table.column(key)->rule;
-        return rule != nullptr && rule->encrypt;
+        return table.column(key)->encryption() != nullptr;
       });
       if (orders_sealed && catalog.trusts_engine) {
         notes.push_back(

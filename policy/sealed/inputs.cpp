@@ -7,11 +7,10 @@
 #include <charconv>
 
 #include "policy/sql/parser.hpp"
+#include "policy/values/wire.hpp"
 
 namespace trias::policy {
 namespace {
-
-constexpr int header_bytes = 4;  // that PostgreSQL adds to a length or a precision, to make its typmod
 
 std::uint32_t type_named(std::string_view name) {
   using namespace type_oid;
@@ -36,8 +35,8 @@ std::int32_t typmod_of(std::uint32_t type, const std::vector<Node>& modifiers) {
                ? static_cast<std::int32_t>(modifiers[index]["ival"]["ival"].integer()) & 0xFFFFFF
                : 0;
   };
-  if (type == type_oid::numeric) return ((number(0) & 0x7FFF) << 16 | number(1)) + header_bytes;
-  return number(0) + (type == type_oid::varchar || type == type_oid::bpchar ? header_bytes : 0);
+  if (type == type_oid::numeric) return ((number(0) & 0x7FFF) << 16 | number(1)) + values::typmod_bias;
+  return number(0) + (type == type_oid::varchar || type == type_oid::bpchar ? values::typmod_bias : 0);
 }
 
 // A negative number is one node, but its sign and any brackets are tokens of their own.

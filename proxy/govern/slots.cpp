@@ -49,10 +49,6 @@ auto conversion(const KeyStore& keys, policy::ValueType type, std::uint32_t old_
 
 }  // namespace
 
-const policy::Encryption* Misfit::encryption() const {
-  return column->rule != nullptr && column->rule->encrypt ? &*column->rule->encrypt : nullptr;
-}
-
 std::vector<Misfit> find_misfits(const policy::Catalog& catalog, const KeyStore& keys, bool with_strays) {
   std::vector<Misfit> misfits;
   for (const auto& [oid, table] : catalog.by_oid) {

@@ -12,7 +12,7 @@ struct Misfit {
   const policy::Relation* table;
   const policy::Column* column;
 
-  const policy::Encryption* encryption() const;
+  const policy::Encryption* encryption() const { return column->encryption(); }
   bool operator==(const Misfit& other) const {
     return table->oid == other.table->oid && column->number == other.column->number;
   }
