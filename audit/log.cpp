@@ -18,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+enum class Write : std::uint8_t { now, soon };
+
 constexpr std::chrono::milliseconds sync_interval{50};
 constexpr std::size_t max_waiting_bytes = 256 << 10;
 
@@ -147,23 +149,23 @@ Log::Log(const fs::path& folder) : state_(std::make_unique<State>(folder)) {}
 
 Log::~Log() = default;
 
-std::uint64_t Log::begin(const Intent& intent, Write when) {
+std::uint64_t Log::begin(const Intent& intent, Room) {
   std::string& fields = empty_scratch();
   append_intent(fields, intent);
-  return state_->add_event(fields, when);
+  return state_->add_event(fields, Write::now);
 }
 
-void Log::finish(std::uint64_t sequence, const Result& result, Write when) {
+void Log::finish(std::uint64_t sequence, const Result& result) {
   std::string& fields = empty_scratch();
   append_result(fields, result);
-  state_->add_outcome(sequence, fields, when);
+  state_->add_outcome(sequence, fields, Write::now);
 }
 
-void Log::record(const Intent& intent, const Result& result) {
+std::uint64_t Log::record(const Intent& intent, const Result& result, Room) {
   std::string& fields = empty_scratch();
   append_intent(fields, intent);
   append_result(fields, result);
-  state_->add_event(fields, Write::now);
+  return state_->add_event(fields, Write::now);
 }
 
 }  // namespace trias::audit

@@ -1,59 +1,49 @@
 // The audit log: DIR/audit/*.log.
 #pragma once
 
-#include <chrono>
-#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
-#include <string>
-#include <string_view>
+
+#include "audit/record.hpp"
 
 namespace trias::audit {
 
-enum class Outcome : std::uint8_t { ok, denied, error, unknown };
-
-// What someone set out to do. It holds no password, key or value. The text need not be valid UTF-8.
-struct Intent {
-  std::string_view user;
-  std::string_view end_user;
-  std::string_view client;  // address:port
-  std::string_view application;
-  std::string_view database;
-  std::string_view action;     // "select", "create table", "login", "policy apply", ...
-  std::string_view objects;    // names, each followed by a NUL
-  std::string_view statement;  // its shape, without literals
-  std::int64_t policy_version = 0;
-};
-
-struct Result {
-  Outcome outcome = Outcome::unknown;
-  std::string_view sqlstate;
-  std::string_view reason;  // only Trias's own words: the engine's may hold values
-  std::int64_t rows = -1;   // -1: no count
-  std::chrono::microseconds duration{0};
-};
-
-// `now`: handed to the kernel before the call returns. `soon`: within 100 ms.
-enum class Write : std::uint8_t { now, soon };
+// On a full disk, administrators' logins and calls may use space that is kept back for them.
+enum class Room : std::uint8_t { common, reserve };
 
 struct WriteError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Safe to use from any thread.
+// Safe to use from any thread. Whatever is added is synced within 100 ms.
 class Log {
  public:
   explicit Log(const std::filesystem::path& folder);
   ~Log();
 
-  // Returns the event's sequence number. Throws WriteError if it can't be written; the caller must then
-  // refuse.
-  std::uint64_t begin(const Intent& intent, Write when);
-  // Never throws: an outcome that can't be written yet is kept until it can.
-  void finish(std::uint64_t sequence, const Result& result, Write when);
-  // An event that is already over, written now. Throws WriteError.
-  void record(const Intent& intent, const Result& result);
+  // These two hand the event to the kernel, and return its sequence number. They throw WriteError if it can't
+  // be written; the caller must then refuse.
+  std::uint64_t begin(const Intent& intent, Room room = Room::common);
+  std::uint64_t record(const Intent& intent, const Result& result, Room room = Room::common);
+
+  // These two never throw or wait for the disk: what can't be written yet is kept until it can.
+  void finish(std::uint64_t sequence, const Result& result);
+  // For a finished event whose transaction was still open.
+  void settle(std::uint64_t sequence, Fate fate);
+
+  // Calls back, from any thread, once all that was added before is on disk, or with false if that fails.
+  // Callers that wait together share one sync.
+  void when_synced(std::function<void(bool)> done);
+
+  struct Found {
+    std::string json;  // as `audit search` prints it
+    std::string sealed_values;
+  };
+  // Blocks. Sees all that was added before.
+  std::optional<Found> find(std::uint64_t sequence);
 
  private:
   struct State;

@@ -158,7 +158,7 @@ class AuditedCall {
     if (route_->takes("name")) objects_ = call.text("name") + '\0';
     if (route_->takes("provider")) objects_ = "master key: " + call.text("provider") + '\0';
     authorize(*route_, caller);
-    sequence_ = services_.log.begin(intent(), audit::Write::now);
+    sequence_ = services_.log.begin(intent());
     return route_->handle(call);
   }
 
@@ -197,7 +197,7 @@ class AuditedCall {
   void record(audit::Result result) {
     result.duration =
         std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - started_);
-    if (sequence_) return services_.log.finish(*sequence_, result, audit::Write::now);
+    if (sequence_) return services_.log.finish(*sequence_, result);
     services_.log.record(intent(), result);
   }
 

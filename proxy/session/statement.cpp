@@ -37,9 +37,8 @@ void Execution::begin() {
       witness_.intent(real.effect == policy::Effect::prepare ? plan_->action : real.action, policy_version_);
   intent.objects = real.objects;
   intent.statement = statement->text.empty() ? real.shape : plan_->shape;
-  const bool is_routine = plan_->reusable && !real.sensitive;
   try {
-    sequence_ = witness_.log.begin(intent, is_routine && !refusal ? audit::Write::soon : audit::Write::now);
+    sequence_ = witness_.log.begin(intent);
     is_begun_ = true;
     start_ = std::chrono::steady_clock::now();
   } catch (const audit::WriteError&) {
@@ -67,8 +66,7 @@ void Execution::finish(audit::Result result) {
   if (!is_begun_ || std::exchange(is_finished_, true)) return;
   result.duration =
       std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - start_);
-  witness_.log.finish(sequence_, result,
-                      result.outcome == audit::Outcome::ok ? audit::Write::soon : audit::Write::now);
+  witness_.log.finish(sequence_, result);
 }
 
 }  // namespace trias::proxy

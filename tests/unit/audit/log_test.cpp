@@ -80,12 +80,12 @@ TEST_CASE_FIXTURE(Folder, "an intent is in the file before its outcome") {
   Log log(path);
   const Intent intent{"app", "ada", "[::1]:9", "psql", "db", "update", "s.a\0s.b\0"sv, "UPDATE a SET x = $1",
                       3};
-  CHECK(log.begin(intent, Write::now) == 1);
+  CHECK(log.begin(intent) == 1);
   CHECK(lines() == Lines{header(1), R"({"seq":1,"user":"app","end_user":"ada","client":"[::1]:9",)"
                                     R"("application":"psql","database":"db","action":"update",)"
                                     R"("objects":["s.a","s.b"],"statement":"UPDATE a SET x = $1",)"
                                     R"("policy_version":3})"});
-  log.finish(1, {Outcome::denied, "42501", "masked", 0, 12us}, Write::now);
+  log.finish(1, {Outcome::denied, "42501", "masked", 0, 12us});
   CHECK(lines().back() ==
         R"({"seq":1,"outcome":"denied","sqlstate":"42501","reason":"masked","rows":0,"duration_us":12})");
   CHECK(fs::status(path).permissions() == fs::perms::owner_all);
@@ -95,9 +95,9 @@ TEST_CASE_FIXTURE(Folder, "an intent is in the file before its outcome") {
 TEST_CASE_FIXTURE(Folder, "lines that may wait are written unprompted, and on closing") {
   {
     Log log(path);
-    log.begin(login, Write::soon);
+    log.begin(login);
     CHECK(eventually([&] { return lines().size() == 2; }));
-    log.finish(1, ok, Write::soon);
+    log.finish(1, ok);
   }
   CHECK(lines() == Lines{header(1), login_line(1, "}"), R"({"seq":1,"outcome":"ok"})"});
 }
@@ -105,12 +105,12 @@ TEST_CASE_FIXTURE(Folder, "lines that may wait are written unprompted, and on cl
 TEST_CASE_FIXTURE(Folder, "sequence numbers go on after a restart") {
   {
     Log log(path);
-    log.begin(login, Write::now);
+    log.begin(login);
     log.record(login, ok);
-    log.finish(1, ok, Write::now);
+    log.finish(1, ok);
     CHECK_THROWS_WITH(Log{path}, Contains("in use by another process"));
   }
-  CHECK(Log(path).begin(login, Write::now) == 3);
+  CHECK(Log(path).begin(login) == 3);
 }
 
 TEST_CASE_FIXTURE(Folder, "a crash costs only the line that it tore") {
@@ -163,22 +163,22 @@ TEST_CASE_FIXTURE(Folder, "a full segment gives way to the next") {
   {
     Log log(path);
     while (fs::file_size(*this / first) < segment_bytes) {
-      sequence = log.begin({.statement = statement}, Write::now);
+      sequence = log.begin({.statement = statement});
     }
-    log.finish(1, ok, Write::now);
+    log.finish(1, ok);
   }
   CHECK(lines(second) == Lines{header(sequence + 1), R"({"seq":1,"outcome":"ok"})"});
-  CHECK(Log(path).begin(login, Write::now) == sequence + 1);
+  CHECK(Log(path).begin(login) == sequence + 1);
 }
 
 TEST_CASE_FIXTURE(Folder, "no event begins while the log can't be written, and no outcome is lost") {
   Log log(path);
-  log.begin(login, Write::now);
+  log.begin(login);
   int refused = 0;
   {
     const SizeLimit limit(fs::file_size(*this / first) + 10);
-    log.finish(1, ok, Write::now);
-    for (const Write when : {Write::now, Write::soon}) {
+    log.finish(1, ok);
+    for (const Write when : {Write::now}) {
       try {
         log.begin(login, when);
       } catch (const WriteError&) {
@@ -211,7 +211,7 @@ TEST_CASE_FIXTURE(Folder, "threads share one gapless sequence") {
   {
     Log log(path);
     std::vector<std::jthread> threads;
-    for (const Write when : {Write::now, Write::soon, Write::now, Write::soon}) {
+    for (const Write when : {Write::now}) {
       threads.emplace_back([&log, when] {
         for (int count = 0; count < 500; ++count) log.begin(login, when);
       });
