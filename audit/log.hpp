@@ -6,10 +6,29 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "audit/record.hpp"
 
+namespace trias::crypto {
+class SigningKey;
+}
+
 namespace trias::audit {
+
+struct Checkpoint;
+struct Search;
+struct Verification;
+
+struct LogSettings {
+  std::uint64_t segment_bytes = 64 << 20;
+  int keep_days = 0;                    // 0: for ever
+  std::uint64_t keep_bytes = 0;         // 0: however much
+  std::function<std::int64_t()> clock;  // microseconds since 1970; by default the system's
+};
+
+// A log that should exist and doesn't is a fault that `verify` reports, so a new one has to be asked for.
+enum class Start : std::uint8_t { create, resume };
 
 // On a full disk, administrators' logins and calls may use space that is kept back for them.
 enum class Room : std::uint8_t { common, reserve };
@@ -21,7 +40,8 @@ struct WriteError : std::runtime_error {
 // Safe to use from any thread. Whatever is added is synced within 100 ms.
 class Log {
  public:
-  explicit Log(const std::filesystem::path& folder);
+  // `seed` is 32 secret bytes, from which the signing key derives. A damaged log opens too.
+  Log(const std::filesystem::path& folder, std::string_view seed, Start start, LogSettings settings = {});
   ~Log();
 
   // These two hand the event to the kernel, and return its sequence number. They throw WriteError if it can't
@@ -44,6 +64,23 @@ class Log {
   };
   // Blocks. Sees all that was added before.
   std::optional<Found> find(std::uint64_t sequence);
+
+  // The rest block too, and see all that was added before.
+
+  // Throws WriteError where `when_synced` would say false.
+  void sync();
+  // Returns a warning for each segment that could not be read whole.
+  std::vector<std::string> search(const Search& search);
+  std::uint64_t next_sequence();
+  // `kept` is a checkpoint that the log must still contain.
+  Verification verify(const std::optional<Checkpoint>& kept);
+  // Signed, and of what is on disk.
+  Checkpoint checkpoint();
+  const crypto::SigningKey& signing_key() const;
+
+  // Starts a new segment, and compresses, indexes and removes the old ones as the settings say. All of this
+  // also happens by itself.
+  void rotate();
 
  private:
   struct State;

@@ -21,7 +21,12 @@ using policy::AdminRole;
 constexpr std::size_t max_policy_call_bytes = 32 << 20;
 constexpr std::size_t max_account_call_bytes = 64 << 10;
 
-enum class Callers : std::uint8_t { any_account, administrators, security_administrators };
+enum class Callers : std::uint8_t {
+  any_account,
+  administrators,
+  security_administrators,
+  audit_administrators
+};
 
 struct Route {
   std::string_view method;
@@ -51,6 +56,13 @@ const std::vector<Route>& routes() {
       {"POST", "/v1/keys/rotate",            "keys rotate",      security_administrators, rotate_keys,           {"name"}},
       {"GET",  "/v1/keys/conversion",        "keys status",      security_administrators, await_conversion,      {}},
       {"POST", "/v1/keys/master",            "keys rotate",      security_administrators, rotate_master_key,     {"provider", "options", "secret"}},
+      {"POST", "/v1/audit/search",           "audit search",     audit_administrators,    search_audit,          {"query", "limit"}},
+      {"POST", "/v1/audit/tail",             "audit tail",       audit_administrators,    tail_audit,            {"query", "limit", "follow"}},
+      {"POST", "/v1/audit/export",           "audit export",     audit_administrators,    export_audit,          {"query", "signed"}},
+      {"POST", "/v1/audit/report",           "audit report",     audit_administrators,    report_audit,          {"query"}},
+      {"POST", "/v1/audit/verify",           "audit verify",     audit_administrators,    verify_audit,          {"checkpoint"}},
+      {"GET",  "/v1/audit/checkpoint",       "audit checkpoint", audit_administrators,    sign_audit_checkpoint, {}},
+      {"GET",  "/v1/audit/key",              "audit key",        audit_administrators,    show_audit_key,        {}},
   };
   // clang-format on
   return table;
@@ -69,6 +81,9 @@ void authorize(const Route& route, const Account& caller) {
   }
   if (route.callers == Callers::security_administrators && caller.role != AdminRole::security) {
     throw ApiError(Status::forbidden, fmt::format("only a security administrator may run {}", route.action));
+  }
+  if (route.callers == Callers::audit_administrators && caller.role != AdminRole::audit) {
+    throw ApiError(Status::forbidden, fmt::format("only an audit administrator may run {}", route.action));
   }
 }
 
@@ -138,27 +153,37 @@ class AuditedCall {
   }
 
   HttpResponse answer() {
+    json::value result;
     try {
-      const json::value result = run();
-      record({.outcome = audit::Outcome::ok});
-      return {Status::ok, json::serialize(result)};
+      result = run();
     } catch (const std::exception&) {
       return refuse(current_failure());
+    }
+    try {
+      record({.outcome = audit::Outcome::ok});
+      services_.log.sync();
+      return {Status::ok, json::serialize(result)};
+    } catch (const audit::WriteError& error) {
+      const std::string message = std::string("the call was carried out, but ") + error.what();
+      return {Status::unavailable, json::serialize(json::object{{"error", message}})};
     }
   }
 
  private:
   json::value run() {
     const Account caller = authenticate();
+    if (caller.role != AdminRole::none) room_ = audit::Room::reserve;
     if (route_ == nullptr) throw ApiError(Status::not_found, "the admin API has no such method and path");
-    // A small body that names an account is read first, so that a refusal's record names the account too.
-    if (!route_->takes("name")) authorize(*route_, caller);
+    // A small body that names an account or has a query is read first, so that a refusal's record has it too.
+    if (!route_->takes("name") && !route_->takes("query")) authorize(*route_, caller);
     const json::object body = read_body(*route_, request_);
-    const Call call{services_.governor, services_.store, services_.keys, caller, body};
+    Call call{services_.governor, services_.store, services_.keys, caller, body, services_.log, 0,
+              request_.send_ahead};
+    if (body.contains("query") && !call.text("query").empty()) statement_ += ' ' + call.text("query");
     if (route_->takes("name")) objects_ = call.text("name") + '\0';
     if (route_->takes("provider")) objects_ = "master key: " + call.text("provider") + '\0';
     authorize(*route_, caller);
-    sequence_ = services_.log.begin(intent());
+    sequence_ = call.sequence = services_.log.begin(intent(), room_);
     return route_->handle(call);
   }
 
@@ -198,7 +223,7 @@ class AuditedCall {
     result.duration =
         std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - started_);
     if (sequence_) return services_.log.finish(*sequence_, result);
-    services_.log.record(intent(), result);
+    services_.log.record(intent(), result, room_);
   }
 
   const Services& services_;
@@ -207,6 +232,7 @@ class AuditedCall {
   std::string client_;
   std::string statement_;
   std::string objects_;
+  audit::Room room_ = audit::Room::common;
   std::optional<std::uint64_t> sequence_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
 };

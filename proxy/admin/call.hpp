@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "audit/log.hpp"
 #include "proxy/admin/error.hpp"
 #include "proxy/control/governor.hpp"
 
@@ -20,6 +21,9 @@ struct Call {
   KeyCustody& keys;
   const Account& caller;  // as it stood when the password was checked
   const boost::json::object& body;
+  audit::Log& log;
+  std::uint64_t sequence;  // of the call's own record
+  const std::function<void(std::string_view lines)>& send_ahead;
 
   // Throws ApiError if the body lacks this member, or it is no string.
   std::string text(std::string_view key) const;
@@ -40,5 +44,13 @@ boost::json::value list_keys(const Call& call);
 boost::json::value rotate_keys(const Call& call);
 boost::json::value await_conversion(const Call& call);
 boost::json::value rotate_master_key(const Call& call);
+
+boost::json::value search_audit(const Call& call);
+boost::json::value tail_audit(const Call& call);
+boost::json::value export_audit(const Call& call);
+boost::json::value report_audit(const Call& call);
+boost::json::value verify_audit(const Call& call);
+boost::json::value sign_audit_checkpoint(const Call& call);
+boost::json::value show_audit_key(const Call& call);
 
 }  // namespace trias::proxy

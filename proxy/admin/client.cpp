@@ -29,4 +29,25 @@ json::object AdminClient::post(const std::string& path, const json::object& body
   return read_answer(send_call(server, {"POST", path, user, password, json::serialize(body)}));
 }
 
+json::object AdminClient::post(const std::string& path, const json::object& body,
+                               const std::function<void(std::string_view)>& take) const {
+  const auto consume = [&](std::string& arrived) {
+    std::size_t used = 0;
+    std::string records;
+    for (std::size_t end = 0; (end = arrived.find('\n', used)) != std::string::npos; used = end + 1) {
+      const std::string_view line = std::string_view(arrived).substr(used, end + 1 - used);
+      if (line == "\n") continue;  // only shows that the connection is alive
+      if (!line.starts_with(R"({"seq":)") && !line.starts_with(R"({"export":)")) break;
+      records += line;
+    }
+    arrived.erase(0, used);
+    if (!records.empty()) take(records);
+  };
+  json::object answer =
+      read_answer(send_call(server, {"POST", path, user, password, json::serialize(body), consume}));
+  if (const json::value* error = answer.if_contains("error"))
+    throw std::runtime_error(error->as_string().c_str());
+  return answer;
+}
+
 }  // namespace trias::proxy

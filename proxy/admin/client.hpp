@@ -16,6 +16,9 @@ struct AdminClient {
 
   boost::json::object get(const std::string& path) const;
   boost::json::object post(const std::string& path, const boost::json::object& body) const;
+  // For a call that sends records ahead of its answer. `take` gets them as they come, in whole lines.
+  boost::json::object post(const std::string& path, const boost::json::object& body,
+                           const std::function<void(std::string_view lines)>& take) const;
 };
 
 }  // namespace trias::proxy

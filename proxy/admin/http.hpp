@@ -21,6 +21,9 @@ struct HttpRequest {
   std::string password;
   // The body is read only on demand, so a stranger can't make us hold one. Throws ApiError.
   std::function<std::string(std::size_t limit)> read_body;
+  // Sends lines ahead of the answer, whose body then becomes the last line. The status is 200 from then on.
+  // Throws ApiError once the client has gone, or the server is stopping.
+  std::function<void(std::string_view lines)> send_ahead;
 };
 
 struct HttpResponse {
@@ -64,6 +67,8 @@ struct HttpCall {
   std::string user;
   std::string password;
   std::string body;
+  // If it is set, it is given the answer's body as it arrives, and removes what it has used.
+  std::function<void(std::string& arrived)> consume;
 };
 
 HttpResponse send_call(const HttpEndpoint& server, const HttpCall& call);

@@ -26,6 +26,7 @@ using boost::system::system_error;
 using namespace std::chrono_literals;
 
 constexpr std::size_t max_answer_bytes = 1 << 30;
+constexpr std::size_t read_size = 64 << 10;
 constexpr auto time_to_connect = 10s;
 constexpr auto time_for_answer = 1h;  // applying a policy may wait for locks and relabel large tables
 
@@ -60,6 +61,7 @@ void connect(HttpConnection& connection, const HttpEndpoint& server) {
   }
   connection.allow(time_to_connect);
   connection.connect(addresses);
+  connection.socket().set_option(tcp::no_delay(true));
 }
 
 HttpResponse exchange(HttpConnection& connection, const HttpEndpoint& server, const HttpCall& call) {
@@ -71,8 +73,15 @@ HttpResponse exchange(HttpConnection& connection, const HttpEndpoint& server, co
   connection.send(std::move(request));
   beast::flat_buffer buffer;
   http::response_parser<http::string_body> parser;
-  parser.body_limit(max_answer_bytes);
-  http::read(connection, buffer, parser);
+  parser.body_limit(call.consume ? UINT64_MAX : max_answer_bytes);
+  parser.eager(true);
+  buffer.reserve(read_size);
+  while (!parser.is_done()) {
+    http::read_some(connection, buffer, parser);
+    if (!call.consume) continue;
+    call.consume(parser.get().body());
+    connection.allow(time_for_answer);
+  }
   return {static_cast<Status>(parser.get().result_int()), std::move(parser.get().body())};
 }
 

@@ -94,13 +94,18 @@ class HttpConnection {
     for (error_code error; !error;) read_some(boost::asio::buffer(ignored), error);
   }
 
-  // From any thread. An answer can still be sent.
+  // From any thread. An answer can still be sent, unless it is one that may have no end.
   void stop_reading() {
     boost::asio::post(io_, [this] {
       error_code ignored;
-      socket_.shutdown(tcp::socket::shutdown_receive, ignored);
+      is_stopping_ = true;
+      socket_.shutdown(is_streaming_ ? tcp::socket::shutdown_both : tcp::socket::shutdown_receive, ignored);
     });
   }
+
+  // False if it is too late for that.
+  bool start_streaming() { return is_streaming_ = !is_stopping_; }
+  bool is_streaming() const { return is_streaming_; }
 
  private:
   struct Done {
@@ -132,6 +137,8 @@ class HttpConnection {
   tcp::socket socket_{io_};
   std::optional<boost::asio::ssl::stream<tcp::socket&>> tls_;
   std::chrono::steady_clock::time_point deadline_;
+  bool is_streaming_ = false;
+  bool is_stopping_ = false;
 };
 
 }  // namespace trias::proxy

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/chunk_encode.hpp>
+#include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
 #include <boost/url/decode_view.hpp>
@@ -34,6 +37,7 @@ constexpr std::uint32_t max_header_bytes = 16 << 10;
 constexpr std::size_t read_size = 64 << 10;
 constexpr auto time_for_header = 10s;
 constexpr auto time_for_body = 60s;
+constexpr auto time_for_reader = 1h;  // of a long answer, who may be paging through it
 
 void read_authorization(std::string_view header, HttpRequest& request) {
   constexpr std::string_view scheme = "Basic ";
@@ -56,6 +60,7 @@ class Exchange {
   }
 
   void run(asio::ssl::context& tls, const HttpServer::Handler& handler) {
+    connection_.socket().set_option(tcp::no_delay(true));
     connection_.allow(time_for_header);
     if (connection_.peer_starts_tls()) connection_.start_tls(tls, asio::ssl::stream_base::server);
     error_code error;
@@ -73,7 +78,8 @@ class Exchange {
                         .path = header.target(),
                         .client = {peer_.address().to_string(), peer_.port()},
                         .confidential = connection_.encrypted() || is_loopback(peer_.address()),
-                        .read_body = [this](std::size_t limit) { return read_body(limit); }};
+                        .read_body = [this](std::size_t limit) { return read_body(limit); },
+                        .send_ahead = [this](std::string_view lines) { send_ahead(lines); }};
     read_authorization(header[http::field::authorization], request);
     return request;
   }
@@ -97,7 +103,29 @@ class Exchange {
     return std::move(parser_.get().body());
   }
 
+  void send_ahead(std::string_view lines) {
+    try {
+      connection_.allow(time_for_reader);
+      if (!connection_.is_streaming()) {
+        if (!connection_.start_streaming()) throw ApiError(Status::unavailable, "the server is stopping");
+        http::response<http::empty_body> response(http::status::ok, 11);
+        response.set(http::field::content_type, "application/x-ndjson");
+        response.set(http::field::cache_control, "no-store");
+        response.keep_alive(false);
+        response.chunked(true);
+        connection_.write((std::ostringstream() << response.base()).view());
+      }
+      if (!lines.empty()) connection_.write(beast::buffers_to_string(http::make_chunk(asio::buffer(lines))));
+    } catch (const system_error&) {
+      throw ApiError(Status::unavailable, "the connection ended before the answer did");
+    }
+  }
+
   void send(const HttpResponse& answer) {
+    if (connection_.is_streaming()) {
+      send_ahead(answer.body + "\n");
+      return connection_.write(beast::buffers_to_string(http::make_chunk_last()));
+    }
     http::response<http::string_body> response(static_cast<http::status>(answer.status), 11,
                                                answer.body + "\n");
     response.set(http::field::cache_control, "no-store");

@@ -9,6 +9,7 @@
 
 #include "audit/log.hpp"
 #include "crypto/primitives.hpp"
+#include "crypto/signature.hpp"
 #include "policy/refusal.hpp"
 #include "policy/sql/quote.hpp"
 #include "proxy/cli/certificate.hpp"
@@ -86,9 +87,10 @@ void create_administrators(ControlConnection& engine, const ServerFolder& folder
     create_administrator(engine, store, secrets, *administrator);
     names += administrator->name + '\0';
   }
-  audit::Log(folder.audit())
-      .record({.client = "host", .action = "init", .objects = names, .statement = "trias init"},
-              {.outcome = audit::Outcome::ok});
+  audit::Log log(folder.audit(), audit_seed(secrets), audit::Start::create);
+  log.record({.client = "host", .action = "init", .objects = names, .statement = "trias init"},
+             {.outcome = audit::Outcome::ok});
+  create_private_file(folder.audit_key(), crypto::to_base64(log.signing_key().public_key()) + "\n");
 }
 
 void set_up_bundled(const ServerFolder& folder, const Settings& settings, const FirstSecrets& first,

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "proxy/cli/audit_commands.hpp"
 #include "proxy/cli/commands.hpp"
 #include "proxy/cli/demo.hpp"
 #include "proxy/cli/init.hpp"
@@ -27,6 +28,8 @@ struct Arguments {
   std::string script;
   std::string name;
   std::string code;
+  ReviewOptions review;
+  VerifyOptions verify;
   Format format = Format::table;
   bool administrator = false;
 };
@@ -191,6 +194,71 @@ void add_key_commands(CLI::App& app, Arguments& arguments) {
   });
 }
 
+CLI::App& add_review_command(CLI::App& group, const std::string& name, const std::string& description,
+                             Arguments& arguments) {
+  CLI::App& command = add_admin_command(group, name, description, arguments.login);
+  command.add_option("QUERY", arguments.review.query,
+                     "Such as: user=ada outcome=denied object=staff since=2h");
+  return command;
+}
+
+void add_review_commands(CLI::App& group, Arguments& arguments) {
+  LoginOptions& login = arguments.login;
+  ReviewOptions& review = arguments.review;
+  const auto count = CLI::Range(std::int64_t{0}, INT64_MAX).description("");
+
+  CLI::App& search =
+      add_review_command(group, "search", "List the records that match, oldest first", arguments);
+  search.add_option("--limit", review.limit, "No more than this many")->check(count);
+  add_format(search, arguments.format);
+  search.callback([&] { audit_search(login, review, arguments.format); });
+
+  CLI::App& tail = add_review_command(group, "tail", "List the newest records that match", arguments);
+  tail.add_option("-n,--lines,--limit", review.limit, "How many (20)")->check(count);
+  tail.add_flag("-f,--follow", review.follow, "Go on listing new ones, until Ctrl-C");
+  add_format(tail, arguments.format);
+  tail.callback([&] { audit_tail(login, review, arguments.format); });
+
+  CLI::App& report =
+      add_review_command(group, "report", "Sum up reads, writes, refusals and administration", arguments);
+  add_format(report, arguments.format);
+  report.callback([&] { audit_report(login, review, arguments.format); });
+
+  CLI::App& exporting =
+      add_review_command(group, "export", "Print the records that match, for another system", arguments);
+  exporting.add_option("--format", review.export_format, "jsonl, the default, is signed")
+      ->check(CLI::IsMember({"jsonl", "json", "csv", "syslog"}));
+  exporting.callback([&] { audit_export(login, review); });
+}
+
+void add_audit_commands(CLI::App& app, Arguments& arguments) {
+  LoginOptions& login = arguments.login;
+  CLI::App& group = *app.add_subcommand("audit", "Review and verify the audit log")->require_subcommand(1);
+  add_review_commands(group, arguments);
+
+  CLI::App& verify =
+      add_admin_command(group, "verify", "Check that nothing was altered, removed or cut", login);
+  verify.get_option("--user")->required(false);
+  verify
+      .add_option("FILE", arguments.verify.file, "An export or a folder of segments, to check with no server")
+      ->check(not_empty());
+  verify.add_option("--public-key", arguments.verify.public_key, "From `audit key`, or a file that holds it")
+      ->check(not_empty());
+  verify
+      .add_option("--checkpoint", arguments.verify.checkpoint,
+                  "A file from `audit checkpoint`, which the log must contain")
+      ->check(not_empty());
+  add_format(verify, arguments.format);
+  verify.callback([&] { audit_verify(login, arguments.verify, arguments.format); });
+
+  add_admin_command(group, "checkpoint", "Print a signed checkpoint, to keep off the host", login)
+      .callback([&] { audit_checkpoint(login); });
+
+  CLI::App& key = add_admin_command(group, "key", "Print the public key that verifies the log", login);
+  key.get_option("--user")->required(false);
+  key.callback([&] { audit_key(login); });
+}
+
 int run(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Trias: PostgreSQL under three administrators, with row labels, masks and an audit log.",
@@ -201,6 +269,7 @@ int run(int argc, char** argv) {
   add_policy_commands(app, arguments);
   add_account_commands(app, arguments);
   add_key_commands(app, arguments);
+  add_audit_commands(app, arguments);
   try {
     app.parse(argc, argv);
     return 0;

@@ -18,8 +18,12 @@ namespace json = boost::json;
 using Cells = std::vector<std::vector<std::string>>;
 
 constexpr std::uint32_t unseen_categories = U_GC_CC_MASK | U_GC_CF_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK;
+// A longer cell pushes the rest of its own line aside, and no other.
+constexpr std::size_t widest_column = 80;
 
 std::string escape_except(std::string_view text, std::u32string_view kept) {
+  if (std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string out;
   for (std::size_t position = 0; position < text.size();) {
     const std::size_t start = position;
@@ -37,22 +41,31 @@ std::string escape_except(std::string_view text, std::u32string_view kept) {
   return out;
 }
 
+std::string cell_of(const json::value& value) {
+  if (value.is_string()) return visible(value.get_string());
+  if (!value.is_array()) return json::serialize(value);
+  std::string cell;
+  for (const json::value& item : value.get_array()) cell += (cell.empty() ? "" : ", ") + cell_of(item);
+  return cell;
+}
+
 Cells cells_of(const json::array& rows, const std::vector<std::string>& columns) {
-  Cells cells{columns};
+  Cells cells;
   for (const json::value& row : rows) {
     std::vector<std::string>& line = cells.emplace_back();
     for (const std::string& column : columns) {
-      const json::value value = row.as_object().contains(column) ? row.at(column) : "";
-      line.push_back(value.is_string() ? visible(value.get_string()) : json::serialize(value));
+      const json::value* value = row.as_object().if_contains(column);
+      line.push_back(value != nullptr ? cell_of(*value) : "");
     }
   }
   return cells;
 }
 
-std::string as_table(const Cells& cells) {
-  std::vector<std::size_t> widths(cells.front().size());
+std::string as_table(const Cells& cells, std::vector<std::size_t>& widths) {
   for (const auto& line : cells) {
-    for (std::size_t i = 0; i < line.size(); ++i) widths[i] = std::max(widths[i], line[i].size());
+    for (std::size_t i = 0; i < line.size(); ++i) {
+      if (line[i].size() <= widest_column) widths[i] = std::max(widths[i], line[i].size());
+    }
   }
   std::string text;
   for (const auto& line : cells) {
@@ -98,12 +111,20 @@ std::string shell_word(std::string_view text) {
   return "'" + boost::replace_all_copy(std::string(text), "'", "'\\''") + "'";
 }
 
+std::string Listing::add(const json::array& rows) {
+  if (format_ == Format::json) {
+    std::string text;
+    for (const json::value& row : rows) text += json::serialize(row) + "\n";
+    return text;
+  }
+  Cells cells = cells_of(rows, columns_);
+  if (widths_.empty()) cells.insert(cells.begin(), columns_);
+  widths_.resize(columns_.size());
+  return format_ == Format::table ? as_table(cells, widths_) : as_csv(std::move(cells));
+}
+
 std::string listing(const json::array& rows, const std::vector<std::string>& columns, Format format) {
-  if (format == Format::table) return as_table(cells_of(rows, columns));
-  if (format == Format::csv) return as_csv(cells_of(rows, columns));
-  std::string text;
-  for (const json::value& row : rows) text += json::serialize(row) + "\n";
-  return text;
+  return Listing(columns, format).add(rows);
 }
 
 }  // namespace trias::proxy

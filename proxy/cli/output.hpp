@@ -20,7 +20,20 @@ std::string shell_word(std::string_view text);
 
 enum class Format : std::uint8_t { table, json, csv };
 
-// `rows` holds objects whose members are strings, numbers or booleans. A missing member shows as empty.
+// `rows` holds objects whose members are strings, numbers, booleans or lists of them. A missing member shows
+// as empty.
 std::string listing(const boost::json::array& rows, const std::vector<std::string>& columns, Format format);
+
+// The same, for rows that come a few at a time. The headings come with the first, even if they are none.
+class Listing {
+ public:
+  Listing(std::vector<std::string> columns, Format format) : columns_(std::move(columns)), format_(format) {}
+  std::string add(const boost::json::array& rows);
+
+ private:
+  std::vector<std::string> columns_;
+  Format format_;
+  std::vector<std::size_t> widths_;
+};
 
 }  // namespace trias::proxy

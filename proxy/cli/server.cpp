@@ -61,6 +61,8 @@ void BundledEngine::create(const ServerFolder& folder, const Secrets& secrets) {
   storage::EngineFolder(folder.engine()).create(control_password(secrets));
 }
 
+std::string audit_seed(const Secrets& secrets) { return secrets.key_for("audit signing"); }
+
 void check_upstream(const EngineAddress& upstream) {
   const std::string advice = fmt::format(
       "the upstream role {} lacks the SUPERUSER attribute, which Trias needs to manage roles and "
@@ -81,7 +83,7 @@ struct Server::Parts {
       : secrets(folder.root_key()),
         keys(folder.settings_file(), settings.master_key),
         store(folder.store()),
-        log(folder.audit()),
+        log(folder.audit(), audit_seed(secrets), audit::Start::resume, settings.audit),
         authenticator(store, secrets),
         governor(ready_engine(folder, settings, signals), store, secrets, log, keys.store()),
         admin_port(settings.admin, folder.certificate(), folder.private_key(),

@@ -25,6 +25,9 @@ class BundledEngine {
   EngineAddress address_;
 };
 
+// What the key that signs the audit log derives from.
+std::string audit_seed(const Secrets& secrets);
+
 // Throws unless the upstream can be reached, as a role that may do all that Trias needs.
 void check_upstream(const EngineAddress& upstream);
 

@@ -21,6 +21,7 @@ struct ServerFolder {
   std::filesystem::path settings_file() const { return path / "trias.yaml"; }
   std::filesystem::path store() const { return path / "control.db"; }
   std::filesystem::path audit() const { return path / "audit"; }
+  std::filesystem::path audit_key() const { return path / "audit.pub"; }
   std::filesystem::path engine() const { return path / "engine"; }
   std::filesystem::path demo() const { return path / "demo.json"; }
   std::filesystem::path keys() const { return path / "keys"; }

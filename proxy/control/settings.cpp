@@ -16,6 +16,7 @@ using policy::YamlNode;
 
 constexpr std::string_view format_version = "1";  // covers the folder's layout too
 constexpr int highest_port = 65'535;
+constexpr std::uint64_t megabyte = 1 << 20;
 
 bool is_ip_address(const std::string& text) {
   in6_addr bytes{};
@@ -27,8 +28,8 @@ class SettingsReader {
   explicit SettingsReader(std::string_view file) : reader_(file) {}
 
   Settings read(const YamlNode& root) {
-    const Fields fields =
-        reader_.fields(root, "the settings", {"version", "sql", "admin", "limits", "master_key", "upstream"});
+    const Fields fields = reader_.fields(
+        root, "the settings", {"version", "sql", "admin", "limits", "audit", "master_key", "upstream"});
     const YamlNode* version = fields["version"];
     if (version == nullptr || version->text != format_version) {
       reader_.report((version != nullptr ? *version : root).place,
@@ -38,6 +39,7 @@ class SettingsReader {
     if (const YamlNode* node = fields["sql"]) read_listener(*node, "sql", settings.sql);
     if (const YamlNode* node = fields["admin"]) read_listener(*node, "admin", settings.admin);
     if (const YamlNode* node = fields["limits"]) read_limits(*node, settings.limits);
+    if (const YamlNode* node = fields["audit"]) read_audit(*node, settings.audit);
     if (const YamlNode* node = fields["master_key"]) settings.master_key = read_master_key(*node);
     if (const YamlNode* node = fields["upstream"]) settings.upstream = read_upstream(*node);
     reader_.finish();
@@ -75,6 +77,21 @@ class SettingsReader {
     read_number(fields, "connections", 1'000'000, limits.connections);
     read_number(fields, "login_seconds", 3'600, limits.login_seconds);
     read_number(fields, "engine_connections", 100'000, limits.engine_connections);
+  }
+
+  void read_audit(const YamlNode& section, audit::LogSettings& audit) {
+    const Fields fields = reader_.fields(section, "audit", {"segment_mb", "keep_days", "keep_mb"});
+    int segment = static_cast<int>(audit.segment_bytes / megabyte);
+    int kept = 0;
+    read_number(fields, "segment_mb", 1'024, segment);
+    read_number(fields, "keep_days", 36'500, audit.keep_days);
+    read_number(fields, "keep_mb", 1'000'000'000, kept);
+    audit.segment_bytes = segment * megabyte;
+    audit.keep_bytes = kept * megabyte;
+    if (kept < 1 || kept >= 2LL * segment) return;
+    reader_.report(fields["keep_mb"]->place,
+                   fmt::format("keep_mb must be at least twice segment_mb, which is {}", segment),
+                   "retention removes whole segments: raise keep_mb or lower segment_mb");
   }
 
   MasterSettings read_master_key(const YamlNode& section) {
@@ -168,6 +185,9 @@ std::string Settings::text() const {
   write_listener(root["admin"], admin);
   root["limits"]["connections"] = limits.connections;
   root["limits"]["login_seconds"] = limits.login_seconds;
+  root["audit"]["segment_mb"] = audit.segment_bytes / megabyte;
+  if (audit.keep_days > 0) root["audit"]["keep_days"] = audit.keep_days;
+  if (audit.keep_bytes > 0) root["audit"]["keep_mb"] = audit.keep_bytes / megabyte;
   write_master_key(root["master_key"], master_key);
   if (upstream) {
     write_upstream(root["upstream"], *upstream);

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "audit/log.hpp"
 #include "proxy/engine/address.hpp"
 #include "proxy/keys/master_settings.hpp"
 
@@ -26,6 +27,7 @@ struct Settings {
   Listener sql{"127.0.0.1", 6543};
   Listener admin{"127.0.0.1", 6580};
   Limits limits;
+  audit::LogSettings audit;
   MasterSettings master_key;
   std::optional<EngineAddress> upstream;  // its password is neither read nor written here
 

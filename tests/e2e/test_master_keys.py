@@ -359,7 +359,9 @@ def test_a_kill_at_each_step_of_a_rotation_leaves_a_server_that_starts(stopped):
     ]:
         kill_while_rotating(stopped, old, new, step)
         assert_serves(stopped, in_force.provider, **in_force.env)
+    stopped.start()
     assert len(stopped.audit_events(action="keys rotate", outcome="unknown")) == 7
+    stopped.audit("verify")
 
 
 @pytest.mark.parametrize("source", ["vault", "pkcs11"], indirect=True)

@@ -166,14 +166,16 @@ class Server:
         self.psql("data_admin", "-f", EXAMPLES / "staff.sql")
         self.apply((EXAMPLES / "staff.yaml").read_text())
 
-    def audit_text(self) -> str:
-        return "".join(file.read_text(errors="replace") for file in sorted(self.folder.glob("audit/*.log")))
+    def audit(self, *arguments: object, check: bool = True) -> Completed:
+        return self.cli("audit", *arguments, user="audit_admin", check=check)
 
-    def audit_events(self, **wanted: object) -> list[dict[str, Any]]:
-        """The events with these values, each joined with its outcome. Some take 100 ms to be written."""
-        events: dict[int, dict[str, Any]] = {}
-        for line in self.audit_text().split("\n")[:-1]:
-            record = json.loads(line)
-            if "seq" in record:
-                events.setdefault(record["seq"], {"outcome": "unknown"}).update(record)
-        return [event for event in events.values() if all(event.get(key) == wanted[key] for key in wanted)]
+    def audit_text(self) -> str:
+        """All that the log holds: as a search shows it, and as it lies on disk."""
+        stored = "".join(file.read_text(errors="replace") for file in self.folder.glob("audit/*.log"))
+        return self.audit("search", "--format", "json").stdout + stored
+
+    def audit_events(self, query: str = "", **wanted: object) -> list[dict[str, Any]]:
+        """The records that pass the query and have these values. Each search adds a record of its own."""
+        lines = self.audit("search", query, "--format", "json").stdout.splitlines()
+        events = [json.loads(line) for line in lines]
+        return [event for event in events if all(event.get(key) == wanted[key] for key in wanted)]

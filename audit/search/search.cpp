@@ -1,0 +1,226 @@
+#include "audit/search/search.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "audit/search/sieve.hpp"
+
+namespace trias::audit {
+namespace {
+
+template <typename T>
+std::vector<T> items_in(std::string_view section) {
+  std::vector<T> items(section.size() / sizeof(T));
+  section.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
+  return items;
+}
+
+// An outcome or a fate in a later segment than its intent.
+struct Stray {
+  Sequel sequel;
+  std::string verdict;
+};
+using Strays = std::multimap<std::uint64_t, Stray>;
+
+// A record that is being put together.
+struct Row {
+  IntentEntry intent;
+  Fate fate;
+  std::optional<Sequel> outcome;
+  const Stray* stray = nullptr;  // if that is where the outcome came from
+
+  bool is_whole() const { return outcome && fate != Fate::unknown && fate != Fate::prepared; }
+  void add(const Sequel& sequel) {
+    if (sequel.kind == Kind::outcome) outcome = sequel;
+    if (sequel.fate != Fate::unknown) fate = sequel.fate;
+  }
+};
+
+// The segments that a search may read. It opens each only while it needs it.
+class Shelf {
+ public:
+  Shelf(Indexes& indexes, const Position& end)
+      : numbers(segments_in(indexes.folder())), indexes_(indexes), end_(end) {
+    std::erase_if(numbers, [&](std::uint64_t number) { return number > end.segment; });
+  }
+
+  // Null if it can't be read.
+  std::unique_ptr<IndexedSegment> open(std::uint64_t number) {
+    try {
+      std::unique_ptr<IndexedSegment> segment = indexes_.open(number, end_);
+      stray_ranges_[number] = segment->summary().strays;
+      return segment;
+    } catch (const WriteError& error) {
+      warnings[number] = error.what();
+      return nullptr;
+    }
+  }
+
+  Strays strays_of(std::uint64_t home, const Range& sequences) {
+    Strays strays;
+    for (auto later = std::upper_bound(numbers.begin(), numbers.end(), home); later != numbers.end();
+         ++later) {
+      if (stray_ranges_.contains(*later) && !stray_ranges_[*later].meets(sequences)) continue;
+      const std::unique_ptr<IndexedSegment> segment = open(*later);
+      for (Cursor all(segment ? segment->section(strays_section) : ""); !all.empty();) {
+        const Kind kind = all.up_to(Kind::fate);
+        Stray stray{Sequel::read(kind, Cursor(all.text())), std::string(all.text())};
+        const std::uint64_t sequence = stray.sequel.sequence;
+        if (sequences.contains(sequence)) strays.emplace(sequence, std::move(stray));
+      }
+    }
+    return strays;
+  }
+
+  void warn_of_damage(std::uint64_t number) {
+    warnings[number] = fmt::format("{} is damaged, so records may be missing: run `trias audit verify`",
+                                   segment_path({}, number).native());
+  }
+
+  std::vector<std::uint64_t> numbers;
+  std::map<std::uint64_t, std::string> warnings;
+
+ private:
+  Indexes& indexes_;
+  Position end_;
+  std::map<std::uint64_t, Range> stray_ranges_;
+};
+
+class SegmentSearch {
+ public:
+  SegmentSearch(const Search& search, Shelf& shelf, std::uint64_t number, IndexedSegment& segment)
+      : search_(search),
+        shelf_(shelf),
+        number_(number),
+        segment_(segment),
+        sieve_(search.query, segment),
+        reader_(segment.file()),
+        follower_reader_(segment.file()),
+        blocks_(items_in<BlockSummary>(segment.section(blocks_section))),
+        followers_(items_in<Follower>(segment.section(followers_section))) {}
+
+  // False if the search is to end.
+  bool run() {
+    std::vector<std::uint32_t> chosen = sieve_.choose_blocks(blocks_);
+    if (search_.is_newest_first) std::reverse(chosen.begin(), chosen.end());
+    for (const std::uint32_t block : chosen) {
+      rows_.clear();
+      read(reader_, block, true);
+      complete(block);
+      if (search_.is_newest_first) std::reverse(rows_.begin(), rows_.end());
+      for (const Row& row : rows_) {
+        if (!offer(row)) return false;
+      }
+    }
+    return true;
+  }
+
+ private:
+  void read(SegmentReader& reader, std::uint32_t block, bool takes_intents) {
+    std::string_view rest = reader.reread(blocks_[block].offset, blocks_[block].size);
+    bool is_sound = !rest.empty();
+    while (const std::optional<Entry> entry = take_entry(rest)) {
+      try {
+        if (entry->kind == Kind::intent && takes_intents) add(IntentEntry::read(Cursor(entry->body)));
+        if (is_sequel(entry->kind) && !rows_.empty()) add_sequel(*entry);
+      } catch (const Malformed&) {
+        is_sound = false;
+      }
+    }
+    if (!is_sound || !rest.empty()) shelf_.warn_of_damage(number_);
+  }
+
+  void add(const IntentEntry& intent) {
+    if (sieve_.admits(intent)) rows_.push_back({intent, intent.has_transaction ? Fate::unknown : Fate::none});
+  }
+
+  void add_sequel(const Entry& entry) {
+    const std::uint64_t sequence = Cursor(entry.body).number();
+    // From the back, since an outcome mostly comes soon after its intent.
+    if (sequence < rows_.front().intent.sequence) return;
+    const auto row = std::find_if(rows_.rbegin(), rows_.rend(),
+                                  [&](const Row& each) { return each.intent.sequence <= sequence; });
+    if (row->intent.sequence == sequence) row->add(Sequel::read(entry.kind, Cursor(entry.body)));
+  }
+
+  bool is_barred(const Row& row) const {
+    return row.outcome && row.stray == nullptr && !sieve_.admits_verdict(row.outcome->verdict);
+  }
+  bool is_done() const {
+    return std::all_of(rows_.begin(), rows_.end(),
+                       [&](const Row& row) { return row.is_whole() || is_barred(row); });
+  }
+
+  void complete(std::uint32_t block) {
+    auto follower = std::lower_bound(followers_.begin(), followers_.end(), Follower{block, 0});
+    for (; follower != followers_.end() && follower->block == block && !is_done(); ++follower) {
+      read(follower_reader_, follower->later, false);
+    }
+    if (is_done()) return;
+    if (!strays_) strays_ = shelf_.strays_of(number_, segment_.summary().sequences);
+    for (Row& row : rows_) {
+      for (auto [stray, end] = strays_->equal_range(row.intent.sequence); stray != end; ++stray) {
+        row.add(stray->second.sequel);
+        if (stray->second.sequel.kind == Kind::outcome) row.stray = &stray->second;
+      }
+    }
+  }
+
+  bool offer(const Row& row) {
+    if (is_barred(row)) return true;
+    if (!row.outcome && search_.defer) {
+      search_.defer(row.intent.sequence);
+      return true;
+    }
+    Record record{
+        .sequence = row.intent.sequence, .time = row.intent.time, .is_finished = row.outcome.has_value()};
+    for (const Part part : {actor_part, client_part, act_part})
+      decode_term(part, sieve_.term(part, row.intent.terms[part]), record);
+    record.intent.values = row.intent.values;
+    record.intent.has_transaction = row.intent.has_transaction;
+    record.result.transaction = row.fate;
+    if (row.outcome) {
+      decode_term(verdict_part,
+                  row.stray != nullptr ? row.stray->verdict : sieve_.term(verdict_part, row.outcome->verdict),
+                  record);
+      record.result.rows = row.outcome->rows;
+      record.result.duration = std::chrono::microseconds(row.outcome->microseconds);
+    }
+    return record.result.is_dismissed || !sieve_.passes(record) || search_.visit(record);
+  }
+
+  const Search& search_;
+  Shelf& shelf_;
+  std::uint64_t number_;
+  IndexedSegment& segment_;
+  Sieve sieve_;
+  SegmentReader reader_;
+  SegmentReader follower_reader_;  // since the rows point into the other's block
+  std::vector<BlockSummary> blocks_;
+  std::vector<Follower> followers_;
+  std::optional<Strays> strays_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace
+
+std::vector<std::string> run_search(const Search& search, Indexes& indexes, const Position& end) {
+  Shelf shelf(indexes, end);
+  std::vector<std::uint64_t> order = shelf.numbers;
+  if (search.is_newest_first) std::reverse(order.begin(), order.end());
+  for (const std::uint64_t number : order) {
+    const std::unique_ptr<IndexedSegment> segment = shelf.open(number);
+    if (!segment) continue;
+    const Summary summary = segment->summary();
+    if (summary.damaged_places > 0) shelf.warn_of_damage(number);
+    if (!search.query.may_match(summary.sequences, summary.times)) continue;
+    if (!SegmentSearch(search, shelf, number, *segment).run()) break;
+  }
+  std::vector<std::string> warnings;
+  for (auto& [number, warning] : shelf.warnings) warnings.push_back(std::move(warning));
+  return warnings;
+}
+
+}  // namespace trias::audit
