@@ -90,7 +90,7 @@ Moment read_text(std::string_view text, std::uint32_t oid, const ValueStyle& sty
   return fraction.at(seconds + fraction.seconds);
 }
 
-std::string read(std::string_view value, Format format, std::uint32_t oid, const ValueStyle& style) {
+std::string read_time(std::string_view value, Format format, std::uint32_t oid, const ValueStyle& style) {
   const std::size_t size = oid == date ? 4 : 8;
   if (format == Format::binary && value.size() > size) require_range(decode(value.substr(0, size), oid), oid);
   if (format == Format::binary) require_size(value, size);
@@ -107,7 +107,7 @@ Moment convert(const Moment& moment, std::uint32_t from, std::uint32_t to, const
                                      : moment.seconds + zone.at(moment.seconds).seconds_east);
 }
 
-std::string assign(Typed&& value, ValueType target, const ValueStyle& style) {
+std::string assign_time(Typed&& value, ValueType target, const ValueStyle& style) {
   const Moment given = decode(value.bytes, value.oid);
   if (value.oid == date) require_range(given, target.oid);
   const Moment moment = convert(given, value.oid, target.oid, style);
@@ -140,7 +140,7 @@ std::optional<std::string> match_instant(const Moment& instant, ValueType column
   return found;
 }
 
-std::optional<std::string> match(Typed&& value, ValueType column, const ValueStyle& style) {
+std::optional<std::string> match_time(Typed&& value, ValueType column, const ValueStyle& style) {
   const Moment moment = decode(value.bytes, value.oid);
   if (moment.infinity == 0 && value.oid == timestamptz && column.oid != timestamptz) {
     return match_instant(moment, column, Zone::of_session(style.time_zone));
@@ -149,8 +149,8 @@ std::optional<std::string> match(Typed&& value, ValueType column, const ValueSty
   return encode_exactly(convert(moment, value.oid, column.oid, style), column);
 }
 
-void append(std::string& out, std::string_view plaintext, ValueType type, Format format,
-            const ValueStyle& style) {
+void append_time(std::string& out, std::string_view plaintext, ValueType type, Format format,
+                 const ValueStyle& style) {
   const Moment moment = decode(plaintext, type.oid);
   if (!can_be_stored(moment, type.oid)) throw damaged(type.oid);
   if (format == Format::binary) {
@@ -169,7 +169,7 @@ void append(std::string& out, std::string_view plaintext, ValueType type, Format
 
 }  // namespace
 
-const Family datetimes = {read, assign, match, append};
+const Family datetimes = {read_time, assign_time, match_time, append_time};
 
 // The mask's SQL goes through timestamp, whose range is narrower than a date's.
 std::string start_of_year(std::string_view plaintext, std::uint32_t oid) {

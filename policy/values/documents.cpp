@@ -182,7 +182,7 @@ void check_json(std::string_view text) {
   }
 }
 
-std::string read(std::string_view value, Format format, std::uint32_t oid, const ValueStyle&) {
+std::string read_document(std::string_view value, Format format, std::uint32_t oid, const ValueStyle&) {
   if (format == Format::binary) {
     if (oid == type_oid::jsonb && value.empty()) require_size(value, 1);
     if (oid == type_oid::jsonb && !take(value, jsonb_version)) {
@@ -195,12 +195,13 @@ std::string read(std::string_view value, Format format, std::uint32_t oid, const
   return std::string(value);
 }
 
-std::string assign(Typed&& value, ValueType target, const ValueStyle&) {
+std::string assign_document(Typed&& value, ValueType target, const ValueStyle&) {
   if (value.oid == type_oid::json && target.oid == type_oid::jsonb) return parse(value.bytes, false);
   return std::move(value.bytes);
 }
 
-void append(std::string& out, std::string_view plaintext, ValueType type, Format format, const ValueStyle&) {
+void append_document(std::string& out, std::string_view plaintext, ValueType type, Format format,
+                     const ValueStyle&) {
   if (plaintext.empty() || !is_text(plaintext)) throw damaged(type.oid);
   if (type.oid == type_oid::jsonb && format == Format::binary) out += jsonb_version;
   out += plaintext;
@@ -209,6 +210,6 @@ void append(std::string& out, std::string_view plaintext, ValueType type, Format
 }  // namespace
 
 // Neither type has exact equality, so nothing is ever matched.
-const Family documents = {read, assign, nullptr, append};
+const Family documents = {read_document, assign_document, nullptr, append_document};
 
 }  // namespace trias::policy::values

@@ -70,7 +70,7 @@ std::string read_text(std::string_view text, std::uint32_t oid) {
   return binary(read_integer(text, oid));
 }
 
-std::string read(std::string_view value, Format format, std::uint32_t oid, const ValueStyle&) {
+std::string read_number(std::string_view value, Format format, std::uint32_t oid, const ValueStyle&) {
   if (format == Format::text) return read_text(value, oid);
   if (oid == numeric) return Decimal::from_binary(value).to_binary();
   if (oid == type_oid::int2) return binary<std::int64_t>(from_client<std::int16_t>(value));
@@ -140,7 +140,7 @@ bool fits(const Decimal& number, std::int32_t typmod) {
   return number.is_nan() || number.is_below(precision_of(typmod) - scale_of(typmod));
 }
 
-std::string assign(Typed&& value, ValueType target, const ValueStyle&) {
+std::string assign_number(Typed&& value, ValueType target, const ValueStyle&) {
   if (target.oid == float4) return to_float<float>(value, float4);
   if (target.oid == float8) return to_float<double>(value, float8);
   if (is_integer(target.oid)) {
@@ -173,7 +173,7 @@ Decimal only_candidate(double real, ValueType column) {
   return number;
 }
 
-std::optional<std::string> match(Typed&& value, ValueType column, const ValueStyle&) {
+std::optional<std::string> match_number(Typed&& value, ValueType column, const ValueStyle&) {
   std::optional<std::int64_t> integer;
   if (is_integer(value.oid) && is_integer(column.oid)) {
     integer = to_integer(value, column.oid);
@@ -219,8 +219,8 @@ Decimal stored_decimal(std::string_view plaintext) {
   }
 }
 
-void append(std::string& out, std::string_view plaintext, ValueType type, Format format,
-            const ValueStyle& style) {
+void append_number(std::string& out, std::string_view plaintext, ValueType type, Format format,
+                   const ValueStyle& style) {
   if (is_integer(type.oid)) return append_integer(out, plaintext, type.oid, format);
   if (type.oid == numeric) {
     const Decimal number = stored_decimal(plaintext);
@@ -235,6 +235,6 @@ void append(std::string& out, std::string_view plaintext, ValueType type, Format
 
 }  // namespace
 
-const Family numbers = {read, assign, match, append};
+const Family numbers = {read_number, assign_number, match_number, append_number};
 
 }  // namespace trias::policy::values

@@ -35,12 +35,12 @@ std::size_t room(std::string_view text, ValueType type) {
 
 void drop_padding(std::string& text) { text.resize(without_padding(text).size()); }
 
-std::string read(std::string_view value, Format format, std::uint32_t, const ValueStyle&) {
+std::string read_string(std::string_view value, Format format, std::uint32_t, const ValueStyle&) {
   if (format == Format::binary) require_text(value);
   return std::string(value);
 }
 
-std::string assign(Typed&& value, ValueType target, const ValueStyle&) {
+std::string assign_string(Typed&& value, ValueType target, const ValueStyle&) {
   std::string& text = value.bytes;
   if (is_padded(target) || (value.oid == type_oid::bpchar && target.oid != type_oid::bpchar)) {
     drop_padding(text);
@@ -54,7 +54,7 @@ std::string assign(Typed&& value, ValueType target, const ValueStyle&) {
   return std::move(text);
 }
 
-std::optional<std::string> match(Typed&& value, ValueType column, const ValueStyle&) {
+std::optional<std::string> match_string(Typed&& value, ValueType column, const ValueStyle&) {
   if (value.oid == type_oid::bpchar && column.oid == type_oid::varchar) {
     throw unsupported(
         "an encrypted varchar column can't be compared with a char, which ignores trailing spaces",
@@ -67,7 +67,7 @@ std::optional<std::string> match(Typed&& value, ValueType column, const ValueSty
   return std::move(text);
 }
 
-void append(std::string& out, std::string_view plaintext, ValueType type, Format, const ValueStyle&) {
+void append_string(std::string& out, std::string_view plaintext, ValueType type, Format, const ValueStyle&) {
   if (!is_text(plaintext) || room(plaintext, type) < plaintext.size()) throw damaged(type.oid);
   out += plaintext;
   if (is_padded(type)) out.append(type.typmod - typmod_bias - count_characters(plaintext), ' ');
@@ -75,6 +75,6 @@ void append(std::string& out, std::string_view plaintext, ValueType type, Format
 
 }  // namespace
 
-const Family strings = {read, assign, match, append};
+const Family strings = {read_string, assign_string, match_string, append_string};
 
 }  // namespace trias::policy::values

@@ -18,7 +18,7 @@ const Family* values::family_of(std::uint32_t oid) {
   if (oid == text || oid == varchar || oid == bpchar) return &strings;
   if (is_integer(oid) || oid == numeric || oid == float4 || oid == float8) return &numbers;
   if (oid == date || oid == timestamp || oid == timestamptz) return &datetimes;
-  if (oid == json || oid == jsonb) return &documents;
+  if (oid == type_oid::json || oid == jsonb) return &documents;
   if (oid == boolean) return &booleans;
   if (oid == bytea) return &byte_strings;
   return oid == uuid ? &uuids : nullptr;

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 // The file is one line: this word, the format's version, the key in base64, and a checksum.
 constexpr std::string_view magic = "trias-key";
-constexpr int format_version = 1;
+constexpr int key_file_format = 1;
 constexpr std::size_t key_size = 32;
 
 // Stretching adds nothing to a password of 256 random bits, and every connection would pay for it.
@@ -37,7 +37,7 @@ std::string derive(std::string_view root, std::string_view kind, std::string_vie
 void Secrets::create(const fs::path& file) {
   const std::string key = crypto::random_bytes(key_size);
   create_private_file(
-      file, fmt::format("{} {} {} {}\n", magic, format_version, crypto::to_base64(key), checksum(key)));
+      file, fmt::format("{} {} {} {}\n", magic, key_file_format, crypto::to_base64(key), checksum(key)));
 }
 
 Secrets::Secrets(const fs::path& file) {
@@ -51,9 +51,9 @@ Secrets::Secrets(const fs::path& file) {
   std::string encoded;
   std::string sum;
   input >> word >> version >> encoded >> sum;
-  if (word == magic && version > format_version) reject(file, "was written by a newer Trias");
+  if (word == magic && version > key_file_format) reject(file, "was written by a newer Trias");
   root_ = crypto::from_base64(encoded).value_or("");
-  if (word != magic || version != format_version || root_.size() != key_size || sum != checksum(root_)) {
+  if (word != magic || version != key_file_format || root_.size() != key_size || sum != checksum(root_)) {
     reject(file, "is damaged");
   }
 }

@@ -18,7 +18,7 @@ using policy::AdminRole;
 using policy::quote_literal;
 using policy::quote_name;
 using wire::Task;
-using Kind = policy::RoleStatement::Kind;
+using RoleKind = policy::RoleStatement::Kind;
 
 constexpr int most_iterations = 100'000;  // the admin API repeats them at every login
 
@@ -40,11 +40,12 @@ std::string verifier_of(const std::string& password) {
 }
 
 const std::string& final_name(const policy::RoleStatement& statement) {
-  return statement.kind == Kind::rename ? statement.new_name : statement.roles.at(0);
+  return statement.kind == RoleKind::rename ? statement.new_name : statement.roles.at(0);
 }
 
 bool changes_login(const policy::RoleStatement& statement) {
-  return statement.kind == Kind::create || statement.kind == Kind::alter || statement.kind == Kind::rename;
+  return statement.kind == RoleKind::create || statement.kind == RoleKind::alter ||
+         statement.kind == RoleKind::rename;
 }
 
 }  // namespace
@@ -54,7 +55,7 @@ std::string AccountWork::guard_script(const policy::RoleStatement& statement) co
   std::string script;
   for (const auto* names : {&statement.roles, &statement.granted, &statement.members}) {
     for (const std::string& name : *names) {
-      if (statement.kind == Kind::create && name == statement.roles[0]) continue;
+      if (statement.kind == RoleKind::create && name == statement.roles[0]) continue;
       std::vector<std::uint32_t> ours{seat_.jurisdiction.store.account(name).value_or(Account()).role_oid};
       for (const Change& change : pending_) {
         if (changes_login(change.statement) && final_name(change.statement) == name)
@@ -74,7 +75,7 @@ std::string AccountWork::guard_script(const policy::RoleStatement& statement) co
 std::string AccountWork::script_for(const Change& change) const {
   const policy::RoleStatement& statement = change.statement;
   std::string script = guard_script(statement) + statement.sql + ";\n";
-  if (statement.kind == Kind::create || statement.kind == Kind::rename) {
+  if (statement.kind == RoleKind::create || statement.kind == RoleKind::rename) {
     const std::string& name = final_name(statement);
     script += fmt::format("ALTER ROLE {} PASSWORD {};\n", quote_name(name),
                           quote_literal(seat_.jurisdiction.secrets.engine_verifier(name)));
@@ -144,15 +145,15 @@ Task<> AccountWork::close() {
 
 void AccountWork::record(const Change& change, Store& store) const {
   const policy::RoleStatement& statement = change.statement;
-  if (statement.kind == Kind::drop) {
+  if (statement.kind == RoleKind::drop) {
     for (const std::string& name : statement.roles) store.remove_account(name);
   }
   if (!changes_login(statement)) return;
   Account account{.name = final_name(statement), .role_oid = change.role_oid};
-  if (statement.kind != Kind::create) {
+  if (statement.kind != RoleKind::create) {
     const std::optional<Account> known = store.account(statement.roles[0]);
     if (!known || known->role_oid != change.role_oid) return;
-    if (statement.kind == Kind::rename) {
+    if (statement.kind == RoleKind::rename) {
       account.verifier = known->verifier;
       store.remove_account(known->name);
     } else if (known->role == change.target_role) {
