@@ -167,6 +167,10 @@ ColumnKey ColumnKey::from_bytes(std::string_view bytes) {
           Secret(bytes.substr(key_header_size))};
 }
 
+ColumnKey ColumnKey::from_material(std::uint32_t id, Mode mode, Cipher cipher, std::string_view material) {
+  return {id, mode, cipher, Secret(material)};
+}
+
 Secret ColumnKey::to_bytes() const {
   const std::string kind{key_format, static_cast<char>(mode_), static_cast<char>(cipher_)};
   return Secret::joined({kind, id_bytes(id_), material()});

@@ -29,6 +29,8 @@ class ColumnKey {
   // Both throw std::invalid_argument: for an id outside 1..largest_id, or bytes that are no key.
   static ColumnKey generate(std::uint32_t id, Mode mode, Cipher cipher);
   static ColumnKey from_bytes(std::string_view bytes);
+  // For a key that is derived, not stored. Throws as they do, or for material of the wrong size.
+  static ColumnKey from_material(std::uint32_t id, Mode mode, Cipher cipher, std::string_view material);
   // Holds the material in the clear.
   Secret to_bytes() const;
 

@@ -34,7 +34,8 @@ References::References(Node tree) {
 }
 
 bool References::may_name(std::string_view alias, std::string_view column) const {
-  return distinct_.contains({{}, column}) || distinct_.contains({alias, column}) || joins_using(column);
+  return distinct_.contains({{}, column}) || distinct_.contains({alias, column}) || joins_using(column) ||
+         (!added_.empty() && added_.contains({std::string(alias), std::string(column)}));
 }
 
 bool References::may_take_row(std::string_view alias, const Relation& relation) const {

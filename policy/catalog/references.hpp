@@ -37,6 +37,9 @@ class References {
  public:
   explicit References(Node tree);
 
+  // For a reference that an edit adds.
+  void add(std::string alias, std::string column) { added_.emplace(std::move(alias), std::move(column)); }
+
   const std::vector<Reference>& all() const { return all_; }
   bool joins_using(std::string_view column) const { return using_.contains(column); }
   bool may_name(std::string_view alias, std::string_view column) const;
@@ -45,6 +48,7 @@ class References {
  private:
   std::vector<Reference> all_;
   std::set<std::string_view> using_;
+  std::set<std::pair<std::string, std::string>> added_;
   // One reference for each qualifier and name, so that no question costs more for a longer statement.
   std::map<std::pair<std::string_view, std::string_view>, std::size_t> distinct_;
 };

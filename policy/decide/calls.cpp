@@ -51,19 +51,21 @@ void check_revealing_functions(const Mentions& mentions) {
   }
 }
 
-bool check_callers(const Mentions& mentions, const Viewer& viewer) {
-  bool reads_protected = false;
+void check_callers(const Mentions& mentions, const Viewer& viewer, Plan& plan) {
   for (const std::string& name : mentions.names) {
     for (auto [entry, end] = viewer.catalog.privileged.equal_range(name); entry != end; ++entry) {
       const PrivilegedRoutine& routine = entry->second;
       if (!mentions.calls.contains(name) &&
           !(routine.takes_one_argument && mentions.attributes.contains(name)))
         continue;
+      plan.sensitive = plan.sensitive || routine.opaque || !routine.reads.empty();
+      plan.footprint.may_write = true;
+      for (const TableRule* table : routine.reads) plan.relations.insert(rule_key(*table));
+      if (routine.rule != nullptr)
+        plan.footprint.policy_rules.insert("routines." + routine.rule->name.display());
       check_caller(routine, viewer);
-      reads_protected = reads_protected || routine.opaque || !routine.reads.empty();
     }
   }
-  return reads_protected;
 }
 
 bool only_names_routines(Node statement) {

@@ -9,6 +9,7 @@
 #include "policy/decide/outline.hpp"
 #include "policy/decide/overseers.hpp"
 #include "policy/decide/queries.hpp"
+#include "policy/decide/watching.hpp"
 #include "policy/rewrite/introspection.hpp"
 #include "policy/rewrite/statistics.hpp"
 #include "policy/sql/parser.hpp"
@@ -18,10 +19,8 @@
 namespace trias::policy {
 namespace {
 
-bool is_query(std::string_view action) {
-  return is_one_of(action, {"select", "insert", "update", "delete", "merge", "explain", "declare", "prepare",
-                            "execute", "call"});
-}
+// A longer statement is parsed only if a decision needs it, not just to list its columns.
+constexpr std::size_t max_tokens_for_columns = 2000;
 
 bool only_steers_session(const Outline& outline) {
   switch (outline.effect) {
@@ -53,6 +52,10 @@ bool reaches_beyond_database(const Tokens& tokens) {
 // pg_dump would fail on tables that it may not read. It passes over schemas whose names start with pg_.
 // The extension's casts belong to no schema, and wouldn't restore.
 void hide_own_objects(const Tokens& tokens, Plan& plan) {
+  if (plan.shape.starts_with("SELECT t.tgrelid, t.tgname,")) {
+    plan.edits.insert_after(clause_end(tokens, 0, {"where"}),
+                            fmt::format("NOT starts_with(t.tgname, '{}') AND", watch_trigger_prefix));
+  }
   if (plan.shape.starts_with("SELECT tableoid, oid, castsource,")) {
     plan.edits.insert_after(
         clause_end(tokens, 0, {"where"}),
@@ -75,25 +78,71 @@ class Decider {
 
   void decide() {
     if (tokens_.size() == 0) return;
+    if (is_one_of(tokens_, 0, {"audit", "noaudit"})) return route_audit_rule();
     const bool steers = only_steers_session(plan_);
     const bool queries = !steers && is_query(plan_.action);
     plan_.reusable = steers || queries;
-    if (!steers) check_closed_functions(mentions_, !queries && plan_.action != "copy");
+    plan_.is_routine = plan_.reusable && !plan_.actions.contains("create table") && !locks_protected();
     if (context_.is_pg_dump) hide_own_objects(tokens_, plan_);
+    if (context_.watchlist != nullptr) watch_names(tokens_, mentions_, context_, plan_);
+    const ProbeNeeds probes = steers ? ProbeNeeds() : trace_rows();
+    if (!steers) check_closed_functions(mentions_, !queries && plan_.action != "copy");
     const bool oversees =
         context_.subject.role() == AdminRole::security || context_.subject.role() == AdminRole::audit;
     if (!oversees && !reaches_beyond_database(tokens_) && (steers || !needs_parsing(queries))) return;
 
-    const ParseTree tree(tokens_);
-    const std::vector<Node> statements = tree.statements();
-    if (statements.size() > 1)
-      throw Refusal("42601", "cannot insert multiple commands into a prepared statement");
-    if (statements.empty()) return;
-    if (oversees) check_overseer(statements[0], mentions_, context_);
-    decide_parsed(statements[0], steers, queries);
+    const Node statement = parsed();
+    if (!statement) return;
+    if (oversees) check_overseer(statement, mentions_, context_);
+    decide_parsed(statement, steers, queries, probes);
   }
 
  private:
+  Node parsed() {
+    if (!tree_) tree_.emplace(tokens_);
+    const std::vector<Node> statements = tree_->statements();
+    if (statements.size() > 1)
+      throw Refusal("42601", "cannot insert multiple commands into a prepared statement");
+    return statements.empty() ? Node() : statements[0];
+  }
+
+  void route_audit_rule() {
+    if (context_.subject.role() != AdminRole::audit) {
+      throw denied("only an audit administrator may change the audit rules",
+                   "What is always recorded can't be switched off by anyone.");
+    }
+    plan_.route = Route::audit_rule;
+  }
+
+  bool names_protected() const {
+    return context_.catalog != nullptr && std::ranges::any_of(mentions_.names, [&](const std::string& name) {
+             return context_.catalog->is_sensitive(name);
+           });
+  }
+
+  bool locks_protected() const { return plan_.action == "lock" && names_protected(); }
+
+  // Before anything can be refused, so that a refusal's record is whole too.
+  ProbeNeeds trace_rows() {
+    const bool copies_query = plan_.action.starts_with("create") && mentions_.names.contains("as");
+    if (!is_query(plan_.action) && plan_.action != "copy" && !copies_query) return {};
+    const bool is_watched = context_.watchlist != nullptr &&
+                            first_common(mentions_.names, context_.watchlist->relations) != nullptr;
+    if (!is_watched && !names_protected()) {
+      if (!context_.is_all_audited || tokens_.size() > max_tokens_for_columns) return {};
+      try {
+        parsed();
+      } catch (const Refusal&) {  // the engine may know better
+        return {};
+      }
+    }
+    const Node statement = parsed();
+    if (!statement || (copies_query && !statement.is("CreateTableAsStmt"))) return {};
+    if (context_.catalog == nullptr) return watch_rows(statement, tokens_, nullptr, context_, plan_);
+    const Viewer viewer{*context_.catalog, context_.subject, context_.schemas};
+    return watch_rows(statement, tokens_, &viewer, context_, plan_);
+  }
+
   bool needs_parsing(bool queries) const {
     if (context_.catalog == nullptr) return false;
     const Catalog& catalog = *context_.catalog;
@@ -114,7 +163,7 @@ class Decider {
                  "`trias policy plan` lists that code. Have it approved, or drop it.");
   }
 
-  void decide_parsed(Node statement, bool steers, bool queries) {
+  void decide_parsed(Node statement, bool steers, bool queries, const ProbeNeeds& probes) {
     if (statement.is("CopyStmt")) {
       if (statement["filename"]) {
         throw denied("COPY to or from a server's file or program is closed to clients",
@@ -133,22 +182,39 @@ class Decider {
 
     const Viewer viewer{*context_.catalog, context_.subject, context_.schemas};
     if (queries || is_one_of(statement.type(), {"CopyStmt", "CreateTableAsStmt"})) {
-      decide_query(statement, tokens_, viewer, context_, plan_);
+      decide_query(statement, tokens_, viewer, context_, probes, plan_);
     } else {
       decide_ddl(statement, tokens_, viewer, context_, plan_);
     }
     if (plan_.approved || only_names_routines(statement)) return;
     check_revealing_functions(mentions_);
-    if (check_callers(mentions_, viewer)) plan_.sensitive = true;
+    check_callers(mentions_, viewer, plan_);
   }
 
   const Tokens& tokens_;
   const Mentions& mentions_;
   const Context& context_;
   Plan& plan_;
+  std::optional<ParseTree> tree_;
 };
 
 }  // namespace
+
+bool is_query(std::string_view action) {
+  return is_one_of(action, {"select", "insert", "update", "delete", "merge", "explain", "declare", "prepare",
+                            "execute", "call"});
+}
+
+void Plan::make_lists() {
+  const auto list_of = [](const NameSet& items) {
+    std::string list;
+    for (const std::string& item : items) list.append(item).push_back('\0');
+    return list;
+  };
+  if (approved) footprint.policy_rules.insert("approved." + digest);
+  lists = {list_of(relations),        list_of(footprint.columns),   list_of(footprint.masked),
+           list_of(footprint.hidden), list_of(footprint.decrypted), list_of(footprint.policy_rules)};
+}
 
 Plan decide(const Tokens& tokens, const Context& context) {
   const Mentions mentions(tokens);
@@ -165,7 +231,7 @@ Plan decide(const Tokens& tokens, const Context& context) {
       return !mentions.relations.contains(name) && !mentions.may_call(name);
     });
   }
-  for (const std::string& name : plan.relations) plan.objects.append(name).push_back('\0');
+  plan.make_lists();
   return plan;
 }
 

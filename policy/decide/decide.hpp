@@ -16,10 +16,15 @@ struct Context {
   const Catalog* catalog;  // null in a database that has no protected tables
   const Schemas& schemas;
   bool is_pg_dump = false;
+  const Watchlist* watchlist = nullptr;  // null in a database where no audit rule names a table
+  bool is_all_audited = false;           // so a statement's columns are wanted, whatever its tables
 };
 
 // The tokens are those of one statement, with plain names. A refusal comes back inside the plan.
 Plan decide(const Tokens& tokens, const Context& context);
+
+// Whether it reads or writes rows, as opposed to DDL, COPY and statements that steer a session.
+bool is_query(std::string_view action);
 
 // `concern` follows the words "this statement".
 Refusal approval_refusal(std::string_view concern, std::string_view digest);

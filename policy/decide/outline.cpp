@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "policy/catalog/stored_code.hpp"
 #include "policy/sql/syntax.hpp"
 
@@ -63,6 +65,37 @@ void note_effect(const Tokens& tokens, Outline& outline) {
   if (verb == "declare") names(Effect::declare, 1);
   if (verb == "fetch" || verb == "move") names(Effect::fetch, last);
   if (verb == "close") names(Effect::close, last);
+  if (verb == "savepoint" || verb == "release" ||
+      (verb == "rollback" && (tokens.is(1, "to") || tokens.is(2, "to"))))
+    outline.savepoint = tokens.spelling(last);
+}
+
+void note_actions(const Tokens& tokens, const Mentions& mentions, Outline& outline) {
+  const Words writes{"insert", "update", "delete", "merge"};
+  const std::string& action = outline.action;
+  outline.actions.insert(action);
+  const bool wraps = is_one_of(action, {"explain", "prepare", "declare", "copy"});
+  const bool may_hold_others = wraps || action == "select" || is_one_of(action, writes);
+  for (std::size_t index = 1; may_hold_others && index < tokens.size(); ++index) {
+    const bool is_prepared = action == "prepare" && tokens.is(index - 1, "as");
+    if (!tokens.has_kind(index, TokenKind::word) || (is_label(tokens, index) && !is_prepared)) continue;
+    const std::string_view word = tokens.spelling(index);
+    const bool may_be_verb = wraps ? !is_one_of(tokens, index - 1, {"for", "key"})
+                                   : is_one_of(tokens, index - 1, {"(", ")", "do", "then"});
+    if (may_be_verb && is_one_of(word, writes)) outline.actions.emplace(word);
+    if (wraps && is_one_of(word, {"select", "table"})) outline.actions.emplace("select");
+    if (word == "into" && !is_one_of(tokens, index - 1, writes)) outline.actions.emplace("create table");
+  }
+  if (action == "copy")
+    outline.actions.emplace(tokens.is(clause_end(tokens, 1, {"from", "to"}), "to") ? "select" : "insert");
+  const bool steers = outline.effect != Effect::none && outline.effect != Effect::two_phase && !wraps;
+  const bool reads = std::ranges::all_of(outline.actions, [](const std::string& each) {
+    return is_one_of(each, {"select", "explain", "prepare", "declare", "copy", "lock", "listen", "unlisten"});
+  });
+  outline.only_reads = reads || steers;
+  outline.may_change_schema = is_one_of(tokens, 0, {"create", "alter", "drop", "do", "call", "import"}) ||
+                              outline.actions.contains("create table") ||
+                              (action == "explain" && mentions.names.contains("create"));
 }
 
 }  // namespace
@@ -70,6 +103,7 @@ void note_effect(const Tokens& tokens, Outline& outline) {
 Outline outline_of(const Tokens& tokens, const Mentions& mentions) {
   Outline outline{.action = action_of(tokens), .shape = shape_of(tokens), .names = mentions.names};
   note_effect(tokens, outline);
+  note_actions(tokens, mentions, outline);
   if (outline.effect != Effect::fetch && !outline.shape.ends_with("password ?"))
     outline.relations = mentions.relations;
   const bool sets = tokens.is(0, "set") || tokens.is(0, "reset");

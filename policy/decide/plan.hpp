@@ -9,15 +9,17 @@
 #include "policy/rewrite/copy.hpp"
 #include "policy/rewrite/rewrite.hpp"
 #include "policy/sealed/sealing.hpp"
+#include "policy/watch/footprint.hpp"
 
 namespace trias::policy {
 
 enum class Route : std::uint8_t {
   forward,
   copy_in,
-  elevated,  // an approved write, which runs on all rows
-  checked,   // DDL, whose effect on the catalog is judged before it can commit
-  roles,     // carried out by Trias
+  elevated,    // an approved write, which runs on all rows
+  checked,     // DDL, whose effect on the catalog is judged before it can commit
+  roles,       // carried out by Trias
+  audit_rule,  // AUDIT and NOAUDIT, which Trias also carries out
 };
 
 // What a statement does to its session.
@@ -45,6 +47,10 @@ struct Outline {
   NameSet names;       // all that could be a relation's or a routine's
   Effect effect = Effect::none;
   std::string handle;
+  std::string savepoint;    // that it makes, releases or rolls back to
+  NameSet actions;          // its own, and those of the statements inside it
+  bool only_reads = false;  // or only steers its session
+  bool may_change_schema = false;
   bool may_set_end_user = false;
   bool imports_snapshot = false;
   bool outlives_transaction = false;  // a cursor WITH HOLD
@@ -57,15 +63,22 @@ struct Retyping {
 };
 
 struct Plan : Outline {
-  std::string objects;  // `relations`, each followed by a NUL
+  Footprint footprint;
+  // `relations` and the footprint's names, each followed by a NUL.
+  struct {
+    std::string objects, columns, masked, hidden, decrypted, policy_rules;
+  } lists;
+  void make_lists();
+
   std::optional<Refusal> refusal;
   Route route = Route::forward;
   Edits edits;
   HiddenColumns hidden;
 
-  bool sensitive = false;  // touches protected data
-  bool quiet = false;      // its notices would count hidden rows
-  bool reusable = false;   // for any statement that differs only in its values
+  bool sensitive = false;   // touches protected data
+  bool is_routine = false;  // is recorded only if it fails, or an audit rule asks
+  bool quiet = false;       // its notices would count hidden rows
+  bool reusable = false;    // for any statement that differs only in its values
 
   std::string digest;   // of a statement that may need approval
   std::string concern;  // why it does

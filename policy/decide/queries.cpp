@@ -27,7 +27,10 @@ class Query {
         plan_(plan),
         rewrite_(viewer, tokens, statement) {}
 
-  void decide() {
+  void decide(const ProbeNeeds& probes) {
+    rewrite_.edits = std::move(plan_.edits);
+    for (const auto& [alias, column] : probes.columns) rewrite_.references.add(alias, column);
+    for (const auto& [token, inner] : probes.inner) rewrite_.conditions.emplace(token, inner.condition);
     for (const Use& use : rewrite_.uses) add(viewer_.resolve(use.range_var));
     const Relation* copied = statement_.is("CopyStmt") ? viewer_.resolve(statement_["relation"]) : nullptr;
     add(copied);
@@ -54,7 +57,12 @@ class Query {
     };
     if (statement_.is("SelectStmt") && std::ranges::any_of(rewrite_.uses, shows_defaults))
       add_sealed_defaults(viewer_, plan_.sealing);
-    if (!rewrite_.edits.empty()) plan_.edits = std::move(rewrite_.edits);
+    // A probe that found no stand-in can't tell, so its rules fire.
+    for (const auto& unplaced : rewrite_.conditions) {
+      const std::set<std::size_t>& rules = probes.inner.at(unplaced.first).rules;
+      plan_.footprint.certain.insert(rules.begin(), rules.end());
+    }
+    plan_.edits = std::move(rewrite_.edits);
     plan_.hidden = std::move(rewrite_.hidden);
     if (rewrite_.depends_on_literals) plan_.reusable = false;
   }
@@ -151,8 +159,8 @@ class Query {
       if (viewer_.must_expand(*relation)) return true;
       const References& read = use.is_target ? assigned : rewrite_.references;
       const std::string_view alias = alias_of(use.range_var);
-      const bool whole_row =
-          use.is_target ? read.may_take_row(alias, *relation) : takes_whole_row(rewrite_, use, *relation);
+      const bool whole_row = use.is_target ? read.may_take_row(alias, *relation)
+                                           : takes_whole_row(rewrite_.references, use, *relation);
       return std::ranges::any_of(relation->columns, [&](const Column& column) {
         return viewer_.is_restricted(column) && (whole_row || read.may_name(alias, column.name));
       });
@@ -204,8 +212,8 @@ class Query {
 }  // namespace
 
 void decide_query(Node statement, const Tokens& tokens, const Viewer& viewer, const Context& context,
-                  Plan& plan) {
-  Query(statement, tokens, viewer, context, plan).decide();
+                  const ProbeNeeds& probes, Plan& plan) {
+  Query(statement, tokens, viewer, context, plan).decide(probes);
 }
 
 void note_relation(const Relation& relation, Plan& plan) {

@@ -241,6 +241,15 @@ BEGIN
   PERFORM trias.refuse(TG_ARGV[0], TG_ARGV[1]);
 END $$;
 
+-- Tells Trias that a fine-grained audit rule has fired. No setting keeps INFO from the client. A parallel plan
+-- would call it before it had found a row.
+CREATE FUNCTION trias.audit(token text, ballast integer) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE COST 200 AS $$
+BEGIN
+  RAISE INFO USING ERRCODE = 'TA000', MESSAGE = token, DETAIL = 'select';
+  RETURN true;
+END $$;
+
 -- Clients may not name this function: they could test guesses with it.
 CREATE FUNCTION trias.trias_pseudonym(value bytea) RETURNS bytea
 LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -277,6 +286,20 @@ BEGIN
     UNION ALL SELECT xmin FROM pg_rewrite WHERE oid >= 16384
     UNION ALL SELECT xmin FROM pg_trigger WHERE NOT tgisinternal
     UNION ALL SELECT xmin FROM pg_policy) rows(version));
+END $$;
+
+-- The same for the ways to the tables that audit rules name.
+CREATE FUNCTION trias_private.watch_fingerprint(names name[]) RETURNS text
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+  RETURN (SELECT concat(count(*), '/', sum(hashtextextended(version::text, 0))) FROM (
+    SELECT xmin FROM pg_class WHERE relname = ANY (names)
+    UNION ALL SELECT xmin FROM pg_attribute
+      WHERE attrelid = ANY (ARRAY(SELECT oid FROM pg_class WHERE relname = ANY (names))) AND attnum > 0
+    UNION ALL SELECT xmin FROM pg_inherits
+    UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
+    UNION ALL SELECT xmin FROM pg_rewrite WHERE oid >= 16384
+    UNION ALL SELECT xmin FROM pg_trigger) rows(version));
 END $$;
 
 -- Default privileges of the control role must not open any of this.

@@ -110,29 +110,23 @@ void expand_view(Rewrite& rewrite, const Use& use, const std::string& name, cons
 
 }  // namespace
 
-bool takes_whole_row(const Rewrite& rewrite, const Use& use, const Relation& relation) {
-  const auto is_bare_star = [](Node target) {
-    return target["val"].is("ColumnRef") && target["val"]["fields"].items().at(0).is("A_Star");
-  };
-  return use.in_opaque_join || use.range_var["alias"]["colnames"] ||
-         rewrite.references.may_take_row(alias_of(use.range_var), relation) ||
-         std::ranges::any_of(use.statement["targetList"].items(), is_bare_star) ||
-         std::ranges::any_of(use.statement["returningList"].items(), is_bare_star);
-}
-
 void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation) {
   if (rewrite.viewer.must_expand(relation))
     return expand_view(rewrite, use, relation.display(), relation.definition);
   const std::string_view alias = alias_of(use.range_var);
-  const bool whole_row = takes_whole_row(rewrite, use, relation);
+  const bool whole_row = takes_whole_row(rewrite.references, use, relation);
   const auto exposed = [&](const Column& column) {
     return rewrite.viewer.is_rewritten(column) &&
            (whole_row || rewrite.references.may_name(alias, column.name));
   };
-  if (std::ranges::none_of(relation.columns, exposed)) return;
+  std::string where = rewrite.viewer.safeguards(relation, exposed);
+  if (const auto condition = rewrite.conditions.extract(token_of(rewrite.tokens, use.range_var))) {
+    where += (where.empty() ? "WHERE " : " AND ") + condition.mapped();
+  } else if (std::ranges::none_of(relation.columns, exposed)) {
+    return;
+  }
   enclose(rewrite, use,
-          fmt::format("SELECT {} FROM", stand_in_columns(rewrite, relation, alias, {}, whole_row)),
-          rewrite.viewer.safeguards(relation, exposed));
+          fmt::format("SELECT {} FROM", stand_in_columns(rewrite, relation, alias, {}, whole_row)), where);
   complete_grouping(rewrite, use, relation, whole_row);
 }
 

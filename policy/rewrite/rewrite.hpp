@@ -27,6 +27,8 @@ struct Rewrite {
   References references;
 
   Edits edits;
+  // By the token of a relation's name: a condition on its real values, which a stand-in takes from here.
+  std::map<std::size_t, std::string> conditions;
   HiddenColumns hidden;
   bool depends_on_literals = false;
   std::set<std::string_view> stand_ins;  // names of relations that are now names of subqueries
@@ -43,9 +45,6 @@ void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation);
 void protect_target(Rewrite& rewrite, const Use& use, const Relation& relation);
 void show_declared_types(Rewrite& rewrite, const Use& use);
 void filter_statistics(Rewrite& rewrite, const Use& use);
-
-// Whether a read may use columns without naming them.
-bool takes_whole_row(const Rewrite& rewrite, const Use& use, const Relation& relation);
 
 // What a subquery that stands in for the relation must select. Records the columns that it hides.
 std::string stand_in_columns(Rewrite& rewrite, const Relation& relation, std::string_view alias,

@@ -1,5 +1,6 @@
 #include "policy/rewrite/uses.hpp"
 
+#include <algorithm>
 #include <set>
 #include <string_view>
 
@@ -62,6 +63,16 @@ std::vector<Use> find_uses(Node statement) {
   Finder finder;
   finder.visit(statement, {});
   return std::move(finder.uses);
+}
+
+bool takes_whole_row(const References& references, const Use& use, const Relation& relation) {
+  const auto is_bare_star = [](Node target) {
+    return target["val"].is("ColumnRef") && target["val"]["fields"].items().at(0).is("A_Star");
+  };
+  return use.in_opaque_join || use.range_var["alias"]["colnames"] ||
+         references.may_take_row(alias_of(use.range_var), relation) ||
+         std::ranges::any_of(use.statement["targetList"].items(), is_bare_star) ||
+         std::ranges::any_of(use.statement["returningList"].items(), is_bare_star);
 }
 
 bool is_repeated_source(Node node) { return node.is("MultiAssignRef") && node["colno"].integer() != 1; }

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "policy/catalog/references.hpp"
 #include "policy/sql/node.hpp"
 
 namespace trias::policy {
@@ -17,6 +18,9 @@ struct Use {
 
 // Leaves out names that mean a WITH query.
 std::vector<Use> find_uses(Node statement);
+
+// Whether a read may use columns without naming them.
+bool takes_whole_row(const References& references, const Use& use, const Relation& relation);
 
 // SET (a, b) = x holds x once for each column.
 bool is_repeated_source(Node node);

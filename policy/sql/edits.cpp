@@ -38,6 +38,10 @@ void Edits::insert_after(std::size_t token, std::string text) {
   edits_.push_back({token, Place::after, token + 1, std::move(text)});
 }
 
+void Edits::end_clause(std::size_t token, std::string text) {
+  edits_.push_back({token, Place::last, token + 1, std::move(text)});
+}
+
 void Edits::replace(std::size_t first, std::size_t last, std::string text) {
   edits_.push_back({first, Place::instead, last, std::move(text)});
 }
@@ -57,7 +61,7 @@ EditedText Edits::apply(const Tokens& tokens) const {
   for (const Edit* edit : ordered) {
     const bool fits = edit->first < edit->last && edit->last <= tokens.size();
     const std::size_t at = !fits                         ? 0
-                           : edit->place == Place::after ? tokens[edit->first].end
+                           : edit->place >= Place::after ? tokens[edit->first].end
                                                          : tokens[edit->first].begin;
     if (!fits || at < done)
       throw unsupported("Trias can't rewrite this statement", "Write it in a simpler form.");

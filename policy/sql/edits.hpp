@@ -34,6 +34,8 @@ class Edits {
  public:
   void insert_before(std::size_t token, std::string text);
   void insert_after(std::size_t token, std::string text);
+  // After the token, and after all that insert_after adds there at any time.
+  void end_clause(std::size_t token, std::string text);
   // Replaces the tokens [first, last).
   void replace(std::size_t first, std::size_t last, std::string text);
 
@@ -41,7 +43,7 @@ class Edits {
   EditedText apply(const Tokens& tokens) const;
 
  private:
-  enum class Place : std::uint8_t { before, instead, after };
+  enum class Place : std::uint8_t { before, instead, after, last };
   struct Edit {
     std::size_t first;
     Place place;

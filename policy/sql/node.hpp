@@ -22,6 +22,9 @@ class Node {
   explicit Node(const boost::json::value* value);
 
   explicit operator bool() const { return value_ != nullptr; }
+  // Nodes are equal if they are the same part of one document.
+  bool operator==(const Node& other) const { return value_ == other.value_; }
+  bool operator<(const Node& other) const { return std::less<>()(value_, other.value_); }
   // Empty for a field that can only have one type, which libpg_query leaves unnamed.
   std::string_view type() const { return type_; }
   bool is(std::string_view type) const { return type_ == type; }

@@ -10,6 +10,7 @@
 
 #include "policy/refusal.hpp"
 #include "proxy/admin/call.hpp"
+#include "proxy/audit/auditor.hpp"
 #include "proxy/engine/control_connection.hpp"
 
 namespace trias::proxy {
@@ -63,6 +64,9 @@ const std::vector<Route>& routes() {
       {"POST", "/v1/audit/verify",           "audit verify",     audit_administrators,    verify_audit,          {"checkpoint"}},
       {"GET",  "/v1/audit/checkpoint",       "audit checkpoint", audit_administrators,    sign_audit_checkpoint, {}},
       {"GET",  "/v1/audit/key",              "audit key",        audit_administrators,    show_audit_key,        {}},
+      {"GET",  "/v1/audit/rules",            "audit rules show", audit_administrators,    show_audit_rules,      {}},
+      {"POST", "/v1/audit/rules",            "audit rules apply", audit_administrators,   apply_audit_rules,     {"rules", "file"}},
+      {"POST", "/v1/audit/open",             "audit open",       audit_administrators,    open_audit_values,     {"name"}},
   };
   // clang-format on
   return table;
@@ -89,7 +93,7 @@ void authorize(const Route& route, const Account& caller) {
 
 json::object read_body(const Route& route, const HttpRequest& request) {
   if (route.members.empty()) return {};
-  const std::size_t limit = route.takes("policy") ? max_policy_call_bytes : max_account_call_bytes;
+  const std::size_t limit = route.takes("file") ? max_policy_call_bytes : max_account_call_bytes;
   json::error_code error;
   json::value body = json::parse(request.read_body(limit), error);
   if (error || !body.is_object())
@@ -115,7 +119,7 @@ Failure current_failure() {
   } catch (const ApiError& error) {
     return {error.status, error.what(), error.what()};
   } catch (const policy::PolicyError& error) {
-    return {Status::unprocessable, error.what(), "the policy has faults"};
+    return {Status::unprocessable, error.what(), "the file has faults"};
   } catch (const policy::Refusal& error) {
     const std::string message = error.what() + (error.hint.empty() ? "" : "\n  " + error.hint);
     return {Status::unprocessable, message, "the input was refused", error.sqlstate};
@@ -222,8 +226,8 @@ class AuditedCall {
   void record(audit::Result result) {
     result.duration =
         std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - started_);
-    if (sequence_) return services_.log.finish(*sequence_, result);
-    services_.log.record(intent(), result, room_);
+    if (sequence_) return services_.governor.auditor().finish(*sequence_, intent(), result);
+    services_.governor.auditor().record(intent(), result, room_);
   }
 
   const Services& services_;

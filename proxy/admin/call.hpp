@@ -53,4 +53,8 @@ boost::json::value verify_audit(const Call& call);
 boost::json::value sign_audit_checkpoint(const Call& call);
 boost::json::value show_audit_key(const Call& call);
 
+boost::json::value apply_audit_rules(const Call& call);
+boost::json::value show_audit_rules(const Call& call);
+boost::json::value open_audit_values(const Call& call);
+
 }  // namespace trias::proxy

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "proxy/cli/audit_commands.hpp"
+#include "proxy/cli/audit_rule_commands.hpp"
 #include "proxy/cli/commands.hpp"
 #include "proxy/cli/demo.hpp"
 #include "proxy/cli/init.hpp"
@@ -28,6 +29,7 @@ struct Arguments {
   std::string script;
   std::string name;
   std::string code;
+  std::string database{default_database};
   ReviewOptions review;
   VerifyOptions verify;
   Format format = Format::table;
@@ -112,6 +114,14 @@ CLI::App& add_admin_command(CLI::App& group, const std::string& name, const std:
   return command;
 }
 
+CLI::App& add_offline_command(CLI::App& group, const std::string& name, const std::string& description) {
+  CLI::App& command = *group.add_subcommand(name, description);
+  // Taken and ignored, so that a script can give every command the same options.
+  for (const char* option : {"--dir", "--server", "--ca-file", "-U,--user"})
+    command.add_option(option)->group("");
+  return command;
+}
+
 void add_format(CLI::App& command, Format& format) {
   static const std::map<std::string, Format> formats{
       {"table", Format::table}, {"json", Format::json}, {"csv", Format::csv}};
@@ -125,10 +135,8 @@ void add_policy_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& group =
       *app.add_subcommand("policy", "Labels, clearances, masks and approvals")->require_subcommand(1);
 
-  CLI::App& check = *group.add_subcommand("check", "Check a policy file, with no server");
+  CLI::App& check = add_offline_command(group, "check", "Check a policy file, with no server");
   check.add_option("FILE", arguments.file, "The policy")->required();
-  // Taken and ignored, so that a script can give every command the same options.
-  for (const char* name : {"--dir", "--server", "--ca-file", "-U,--user"}) check.add_option(name)->group("");
   check.callback([&] { policy_check(arguments.file); });
 
   CLI::App& plan =
@@ -231,10 +239,34 @@ void add_review_commands(CLI::App& group, Arguments& arguments) {
   exporting.callback([&] { audit_export(login, review); });
 }
 
+void add_rule_commands(CLI::App& audit, Arguments& arguments) {
+  LoginOptions& login = arguments.login;
+  CLI::App& group =
+      *audit.add_subcommand("rules", "What is recorded beyond what always is")->require_subcommand(1);
+
+  CLI::App& check = add_offline_command(group, "check", "Check a file of rules, with no server");
+  check.add_option("FILE", arguments.file, "The rules")->required();
+  check.add_option("--database", arguments.database, "The server's default database (trias)");
+  check.callback([&] { audit_rules_check(arguments.file, arguments.database); });
+
+  CLI::App& apply = add_admin_command(group, "apply", "Replace every rule, all or nothing", login);
+  apply.add_option("FILE", arguments.file, "The rules")->required();
+  apply.callback([&] { audit_rules_apply(login, arguments.file); });
+
+  add_admin_command(group, "show", "Print the rules in force", login).callback([&] {
+    audit_rules_show(login);
+  });
+
+  CLI::App& open = add_admin_command(audit, "open", "Print a record's sealed values, once approved", login);
+  open.add_option("SEQ", arguments.name, "The record's number")->required();
+  open.callback([&] { audit_open(login, arguments.name); });
+}
+
 void add_audit_commands(CLI::App& app, Arguments& arguments) {
   LoginOptions& login = arguments.login;
-  CLI::App& group = *app.add_subcommand("audit", "Review and verify the audit log")->require_subcommand(1);
+  CLI::App& group = *app.add_subcommand("audit", "The audit log and its rules")->require_subcommand(1);
   add_review_commands(group, arguments);
+  add_rule_commands(group, arguments);
 
   CLI::App& verify =
       add_admin_command(group, "verify", "Check that nothing was altered, removed or cut", login);

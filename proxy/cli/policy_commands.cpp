@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unicode/utf8.h>
 #include <unistd.h>
 
 #include <set>
@@ -13,18 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 namespace json = boost::json;
-
-// JSON carries only UTF-8, and the server couldn't say where the fault is.
-std::string read_text(const fs::path& file) {
-  std::string text = read_file(file);
-  for (std::size_t position = 0, line = 1; position < text.size();) {
-    UChar32 c = 0;
-    U8_NEXT(text.data(), position, text.size(), c);
-    if (c <= 0) throw std::runtime_error(fmt::format("{}:{}: this is not UTF-8 text", file.string(), line));
-    if (c == '\n') ++line;
-  }
-  return text;
-}
 
 // Like psql, which doesn't send a byte order mark.
 std::string read_script(const fs::path& file) {

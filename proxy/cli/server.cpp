@@ -88,7 +88,8 @@ struct Server::Parts {
         governor(ready_engine(folder, settings, signals), store, secrets, log, keys.store()),
         admin_port(settings.admin, folder.certificate(), folder.private_key(),
                    admin_api(governor, store, authenticator, log, keys)),
-        sql_port(front_door_settings(folder, settings), authenticator, log, session_handlers(governor)) {}
+        sql_port(front_door_settings(folder, settings), authenticator, governor.auditor(),
+                 session_handlers(governor)) {}
 
   EngineAddress ready_engine(const ServerFolder& folder, const Settings& settings,
                              const StopSignals& signals) {

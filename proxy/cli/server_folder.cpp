@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <unicode/utf8.h>
 #include <unistd.h>
 
 #include <array>
@@ -38,6 +39,18 @@ std::string read_file(const fs::path& file) {
       throw std::runtime_error(
           fmt::format("{} is larger than the limit of {} MiB", file.string(), max_file_bytes >> 20));
     }
+  }
+  return text;
+}
+
+// JSON carries only UTF-8, and the server couldn't say where the fault is.
+std::string read_text(const fs::path& file) {
+  std::string text = read_file(file);
+  for (std::size_t position = 0, line = 1; position < text.size();) {
+    UChar32 c = 0;
+    U8_NEXT(text.data(), position, text.size(), c);
+    if (c <= 0) throw std::runtime_error(fmt::format("{}:{}: this is not UTF-8 text", file.string(), line));
+    if (c == '\n') ++line;
   }
   return text;
 }

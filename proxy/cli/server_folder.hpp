@@ -15,6 +15,9 @@ namespace trias::proxy {
 // Throws if it can't be read, or is larger than any policy or script that the admin API takes.
 std::string read_file(const std::filesystem::path& file);
 
+// The same, and throws unless it is UTF-8.
+std::string read_text(const std::filesystem::path& file);
+
 struct ServerFolder {
   std::filesystem::path path;
 

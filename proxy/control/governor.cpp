@@ -56,6 +56,8 @@ ConversionStatus Governor::await_conversion() { return jurisdiction_->converter.
 
 void Governor::stop_converting() { jurisdiction_->converter.stop(); }
 
+Auditor& Governor::auditor() { return jurisdiction_->auditor; }
+
 bool Governor::has_entry(const std::string& account) const {
   return jurisdiction_->law()->policy->users.contains(account);
 }

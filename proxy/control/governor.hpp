@@ -15,6 +15,7 @@
 
 namespace trias::proxy {
 
+class Auditor;
 class Jurisdiction;
 class KeyStore;
 
@@ -65,6 +66,7 @@ class Governor {
   // ended.
   void change_accounts(const std::function<void(Store&)>& change);
 
+  Auditor& auditor();
   Jurisdiction& jurisdiction() { return *jurisdiction_; }
 
  private:

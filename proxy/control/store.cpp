@@ -15,7 +15,7 @@ namespace {
 
 using policy::AdminRole;
 
-constexpr int format_version = 1;
+constexpr int store_format = 1;
 constexpr int busy_milliseconds = 10'000;
 
 // Roles are stored as AdminRole's numbers.
@@ -50,6 +50,12 @@ constexpr const char* schema = R"(
     database TEXT,
     digest TEXT,
     PRIMARY KEY (database, digest)
+  ) STRICT;
+  CREATE TABLE audit_rules (
+    number INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    author TEXT NOT NULL,
+    text TEXT NOT NULL
   ) STRICT;
   CREATE TABLE sealed_databases (name TEXT PRIMARY KEY) STRICT;
 )";
@@ -93,9 +99,9 @@ struct Store::State {
   explicit State(const std::filesystem::path& file)
       : database(file.string(), SQLite::OPEN_READWRITE, busy_milliseconds) {
     const int version = database.execAndGet("PRAGMA user_version").getInt();
-    if (version != format_version) {
+    if (version != store_format) {
       throw std::runtime_error(
-          fmt::format("it has format {}; this Trias knows format {}", version, format_version));
+          fmt::format("it has format {}; this Trias knows format {}", version, store_format));
     }
     // EXTRA also syncs the journal's removal, which is the commit.
     database.exec("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");
@@ -115,7 +121,7 @@ struct Store::State {
 void Store::create(const std::filesystem::path& file) {
   create_private_file(file, {});  // SQLite gives its journal the same mode
   SQLite::Database database(file.string(), SQLite::OPEN_READWRITE);
-  database.exec(fmt::format("BEGIN; {} PRAGMA user_version = {}; COMMIT", schema, format_version));
+  database.exec(fmt::format("BEGIN; {} PRAGMA user_version = {}; COMMIT", schema, store_format));
 }
 
 Store::Store(const std::filesystem::path& file) {
@@ -201,6 +207,22 @@ std::int64_t Store::add_policy(const PolicyVersion& version) {
   insert_each(approve, version.approvals);
   transaction.commit();
   return number;
+}
+
+std::optional<std::string> Store::audit_rules() const {
+  const std::lock_guard disk(state_->disk_mutex);
+  SQLite::Statement row(state_->database, "SELECT text FROM audit_rules ORDER BY number DESC LIMIT 1");
+  if (!row.executeStep()) return std::nullopt;
+  return row.getColumn(0).getString();
+}
+
+void Store::add_audit_rules(const std::string& author, const std::string& text) {
+  const std::lock_guard disk(state_->disk_mutex);
+  SQLite::Statement add(state_->database, "INSERT INTO audit_rules (time, author, text) VALUES (?, ?, ?)");
+  add.bind(1, std::int64_t{std::time(nullptr)});
+  add.bind(2, author);
+  add.bind(3, text);
+  add.exec();
 }
 
 std::set<CodeApproval> Store::statement_approvals() const {

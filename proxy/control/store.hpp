@@ -64,6 +64,10 @@ class Store {
   // Gives it the next number and the present time, and returns the number.
   std::int64_t add_policy(const PolicyVersion& version);
 
+  // The newest, as YAML. Earlier versions are kept.
+  std::optional<std::string> audit_rules() const;
+  void add_audit_rules(const std::string& author, const std::string& text);
+
   // Code that approved statements created. These outlast the policy that approved the statement.
   std::set<CodeApproval> statement_approvals() const;
   void add_statement_approvals(const std::set<CodeApproval>& approvals);

@@ -10,11 +10,15 @@ namespace trias::proxy {
 using namespace std::chrono_literals;
 using CatalogPointer = std::shared_ptr<const policy::Catalog>;
 
-Database::Database(const Foundations& foundations, std::string name, std::shared_ptr<const Law> law)
-    : foundations_(foundations), name_(std::move(name)) {
+Database::Database(const Foundations& foundations, std::string name, std::shared_ptr<const Law> law,
+                   std::shared_ptr<const Rulebook> rules)
+    : foundations_(foundations),
+      name_(std::move(name)),
+      keeper_(foundations.engine, foundations.secrets, name_) {
   Regime first{.law = std::move(law)};
   if (first.law->protected_databases.contains(name_)) first.failure = "its catalog has not been read yet";
   regime_ = std::make_shared<const Regime>(std::move(first));
+  adopt_rules(std::move(rules));
 }
 
 std::shared_ptr<const Regime> Database::regime() const {
@@ -27,6 +31,7 @@ void Database::publish(const std::function<void(Regime&)>& change) {
   auto next = std::make_shared<Regime>(*regime_);
   ++next->serial;
   change(*next);
+  if (next->law != regime_->law || next->catalog != regime_->catalog) next->watch_doubted = next->serial;
   regime_ = std::move(next);
   serial_.store(regime_->serial, std::memory_order_release);
 }
@@ -47,6 +52,52 @@ void Database::announce(std::int32_t process, const policy::NameSet& names, Cata
   });
 }
 
+void Database::adopt_rules(std::shared_ptr<const Rulebook> rules) {
+  publish([&](Regime& regime) {
+    regime.is_watched = !rules->watching(name_).empty();
+    regime.rules = std::move(rules);
+    regime.watchlist = nullptr;
+  });
+}
+
+void Database::doubt_watchlist() {
+  publish([](Regime& regime) { regime.watch_doubted = regime.serial; });
+}
+
+void Database::watch(Urge urge) {
+  std::unique_lock lock(watching_, std::defer_lock);
+  if (urge != Urge::if_changed) lock.lock();
+  if (!lock && !lock.try_lock()) return;
+  if (!regime()->failure.empty() && urge != Urge::if_changed) refresh();
+  const std::shared_ptr<const Regime> before = regime();
+  // Without the catalog, a protected table would pass for a plain one.
+  if (!before->failure.empty() || (urge != Urge::insist && !before->is_watched)) return;
+  const std::vector<policy::WatchRule>& rules = before->rules->watching(name_);
+  std::shared_ptr<const policy::Watchlist> list = before->watchlist;
+  try {
+    const bool stands = !before->doubts_watchlist() && urge != Urge::insist &&
+                        (urge == Urge::if_doubted || keeper_.is_current(*list, rules));
+    if (stands) return;
+    list = keeper_.install(rules, before->catalog.get(), urge == Urge::insist || !list);
+  } catch (const EngineError& error) {
+    if (error.sqlstate != "55P03")
+      spdlog::warn("the audited tables can't be read: SQLSTATE {}", error.sqlstate);
+  }
+  if (rules.empty()) return keeper_.disconnect();
+  publish([&](Regime& regime) {
+    if (regime.rules != before->rules) return;
+    regime.watchlist = std::move(list);
+    regime.watch_read = before->serial;
+  });
+}
+
+std::shared_ptr<const policy::Watchlist> Database::try_watching(const std::vector<policy::WatchRule>& rules) {
+  refresh();
+  const std::shared_ptr<const Regime> now = regime();
+  if (!now->failure.empty()) throw EngineError("58000", now->failure);
+  return WatchKeeper(foundations_.engine, foundations_.secrets, name_).read(rules, now->catalog.get(), true);
+}
+
 policy::Binding Database::binding(const Law& law) const {
   policy::Binding binding{law.policy, name_, name_ == foundations_.engine.database, foundations_.builtins};
   for (const std::set<CodeApproval>& approvals : {law.approvals, foundations_.store.statement_approvals()}) {
@@ -64,8 +115,8 @@ void Database::refresh() {
 }
 
 void Database::look() {
-  const std::unique_lock lock(work_, std::try_to_lock);
-  if (lock) update(false);
+  if (const std::unique_lock lock(work_, std::try_to_lock); lock) update(false);
+  watch(Urge::if_changed);
 }
 
 void Database::await_adoption() { const std::lock_guard lock(adopting_); }
@@ -82,7 +133,8 @@ void Database::update_claims() {
 }
 
 void Database::disconnect() {
-  const std::lock_guard lock(work_);
+  const std::scoped_lock lock(watching_, work_);
+  keeper_.disconnect();
   connection_.reset();
 }
 

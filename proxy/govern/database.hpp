@@ -11,6 +11,7 @@
 #include "proxy/control/secrets.hpp"
 #include "proxy/engine/control_connection.hpp"
 #include "proxy/govern/regime.hpp"
+#include "proxy/govern/watch_keeper.hpp"
 #include "proxy/keys/key_store.hpp"
 
 namespace trias::proxy {
@@ -28,7 +29,8 @@ class Database {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Database(const Foundations& foundations, std::string name, std::shared_ptr<const Law> law);
+  Database(const Foundations& foundations, std::string name, std::shared_ptr<const Law> law,
+           std::shared_ptr<const Rulebook> rules);
 
   // These never block.
   const std::string& name() const { return name_; }
@@ -38,6 +40,9 @@ class Database {
   bool take_turn_to_look(Clock::time_point now);
   void announce(std::int32_t process, const policy::NameSet& names,
                 std::shared_ptr<const policy::Catalog> outcome, Flux::Holds holds = Flux::Holds::everyone);
+
+  void adopt_rules(std::shared_ptr<const Rulebook> rules);
+  void doubt_watchlist();
 
   // These block. A failure of the engine ends up in the regime.
   policy::Binding binding(const Law& law) const;
@@ -51,6 +56,12 @@ class Database {
   void adopt(std::shared_ptr<const Law> law,
              const std::function<std::shared_ptr<const policy::Catalog>()>& commit);
   void disconnect();
+  enum class Urge : std::uint8_t { if_changed, if_doubted, insist };
+  // Reads the watchlist again. If that fails, the last one stays until a later look.
+  void watch(Urge urge);
+
+  // What these rules would find. Throws EngineError.
+  std::shared_ptr<const policy::Watchlist> try_watching(const std::vector<policy::WatchRule>& rules);
 
   // Makes trias.run available, in any database. Throws EngineError.
   void prepare_for_sessions();
@@ -72,6 +83,9 @@ class Database {
   std::mutex work_;      // held while the engine is asked
   std::optional<ControlConnection> connection_;
   bool reconciled_ = false;
+
+  std::mutex watching_;
+  WatchKeeper keeper_;
 };
 
 }  // namespace trias::proxy

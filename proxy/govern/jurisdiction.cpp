@@ -30,7 +30,12 @@ std::shared_ptr<Law> make_law(std::string_view text, std::string_view file,
 
 Jurisdiction::Jurisdiction(EngineAddress address, Store& accounts, const Secrets& root, audit::Log& audit_log,
                            KeyStore& column_keys)
-    : Foundations{std::move(address), accounts, root, column_keys}, log(audit_log), maintenance(engine) {
+    : Foundations{std::move(address), accounts, root, column_keys},
+      auditor(
+          audit_log, root,
+          read_rules(store.audit_rules().value_or("version: 1"), "the audit rules in force", engine.database)
+              .rules),
+      maintenance(engine) {
   builtins = std::make_shared<const policy::Builtins>(maintenance.query(policy::Builtins::query).at(0).at(0));
   PolicyVersion current = store.current_policy().value_or(PolicyVersion{.text = "version: 1"});
   const std::shared_ptr<Law> law =
@@ -54,7 +59,7 @@ std::shared_ptr<const Law> Jurisdiction::law() const {
 std::shared_ptr<Database> Jurisdiction::database(const std::string& name) {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<Database>& known = databases_[name];
-  if (!known) known = std::make_shared<Database>(*this, name, law_);
+  if (!known) known = std::make_shared<Database>(*this, name, law_, auditor.rules());
   return known;
 }
 
@@ -66,6 +71,12 @@ void Jurisdiction::enact(const std::shared_ptr<const Law>& law) {
   for (const auto& [name, database] : all) {
     if (database->regime()->law != law) database->adopt(law, [] { return nullptr; });
   }
+}
+
+void Jurisdiction::enact(const std::shared_ptr<const Rulebook>& rules) {
+  const std::lock_guard lock(mutex_);
+  auditor.adopt(rules);
+  for (const auto& [name, database] : databases_) database->adopt_rules(rules);
 }
 
 bool Jurisdiction::admit(const Account& account, Roster::Entry entry) {
@@ -127,7 +138,8 @@ void Jurisdiction::release_if_plain(const std::string& database_name, const Law&
 
 void Jurisdiction::let_go_of(const std::string& database_name) {
   if (database_name == engine.database) maintenance.disconnect();
-  if (law()->protected_databases.contains(database_name)) database(database_name)->disconnect();
+  if (law()->protected_databases.contains(database_name) || !auditor.rules()->watching(database_name).empty())
+    database(database_name)->disconnect();
 }
 
 }  // namespace trias::proxy

@@ -5,7 +5,7 @@
 #include <map>
 #include <shared_mutex>
 
-#include "audit/log.hpp"
+#include "proxy/audit/auditor.hpp"
 #include "proxy/govern/converter.hpp"
 #include "proxy/govern/database.hpp"
 #include "proxy/govern/maintenance.hpp"
@@ -31,6 +31,7 @@ class Jurisdiction : public Foundations {
   // The rest block.
   // Puts every database that doesn't have it yet under this law.
   void enact(const std::shared_ptr<const Law>& law);
+  void enact(const std::shared_ptr<const Rulebook>& rules);
   // Adds the session to the roster, unless its account has changed since the password was checked.
   bool admit(const Account& account, Roster::Entry entry);
   // See Governor::change_accounts.
@@ -40,10 +41,11 @@ class Jurisdiction : public Foundations {
   // Closes the control role's own connections to it, which would stop it from being dropped or copied.
   void let_go_of(const std::string& database);
 
-  audit::Log& log;
+  Auditor auditor;
   Maintenance maintenance;
   Roster roster;
   std::mutex changing;  // held by a change of policy or of accounts
+  std::mutex changing_rules;
 
  private:
   void share_ownership(const Account& account, bool shares);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "policy/catalog/catalog.hpp"
+#include "proxy/audit/rulebook.hpp"
 #include "proxy/control/store.hpp"
 
 namespace trias::proxy {
@@ -38,6 +39,14 @@ struct Regime {
   std::shared_ptr<const policy::Catalog> catalog;  // null if the law protects nothing here
   std::map<std::int32_t, Flux> flux;               // by the engine's process id
   std::string failure;                             // why the law can't be confirmed to hold, if it can't
+
+  std::shared_ptr<const Rulebook> rules;
+  bool is_watched = false;                             // a rule names a table here
+  std::shared_ptr<const policy::Watchlist> watchlist;  // null until it is read for these rules
+  std::uint64_t watch_doubted = 0;                     // the serial of the last change that may bear on it
+  std::uint64_t watch_read = 0;                        // and the one under which it was read
+
+  bool doubts_watchlist() const { return is_watched && (!watchlist || watch_doubted > watch_read); }
 };
 
 }  // namespace trias::proxy

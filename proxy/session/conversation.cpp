@@ -19,8 +19,9 @@ Conversation::Conversation(wire::Channel& client, const Seat& seat, bool may_hav
       seat_(seat),
       relay_(seat.relay),
       schema_(seat),
-      planner_(seat, schema_, may_have_end_user),
-      runner_(seat, planner_, schema_) {}
+      watch_(seat),
+      planner_(seat, schema_, watch_, may_have_end_user),
+      runner_(seat, planner_, schema_, watch_) {}
 
 Task<> Conversation::hold() {
   for (;;) {

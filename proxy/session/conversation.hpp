@@ -48,6 +48,7 @@ class Conversation {
   const Seat& seat_;
   Relay& relay_;
   SchemaWork schema_;
+  WatchWork watch_;
   Planner planner_;
   Runner runner_;
   std::uint64_t reads_ = 0;

@@ -90,7 +90,7 @@ Task<> Conversation::on_bind(Message message) {
       execution->plan().effect == Effect::execute || execution->plan().effect == Effect::fetch;
   if (names_another && !execution->refusal) co_await runner_.check(execution);
   // Now rather than at Execute, since FETCH can run a portal too.
-  execution->begin();
+  execution->begin(message.body());
   try {
     if (!execution->refusal && execution->statement->seals_parameters()) {
       relay_.sealed.seal_parameters(*statement, message.body(), relay_.out());

@@ -31,6 +31,15 @@ std::vector<std::string_view> split(const policy::Tokens& tokens) {
   return pieces;
 }
 
+// PostgreSQL's parser doesn't know AUDIT, and whoever may run that can make no routine.
+std::vector<std::string_view> statements_in(const policy::Tokens& tokens) {
+  for (std::size_t index = 0; index < tokens.size(); ++index) {
+    const bool starts = index == 0 || tokens.is(index - 1, ";");
+    if (starts && policy::is_one_of(tokens, index, {"audit", "noaudit"})) return split(tokens);
+  }
+  return policy::ParseTree(tokens).sources();
+}
+
 // Statements can be sent together if the decision on none of them hangs on what an earlier one does.
 class Companions {
  public:
@@ -42,15 +51,17 @@ class Companions {
     const bool fits = !plan.refusal && plan.route == Route::forward && statement.decision.schemas.empty() &&
                       (steers || !standing_may_change_) && !(names_another && names_may_change_);
     standing_may_change_ = standing_may_change_ || plan.may_set_end_user || plan.imports_snapshot ||
-                           plan.effect == Effect::execute || (plan.effect == Effect::ends && ends_matter_);
-    names_may_change_ =
-        names_may_change_ || plan.effect == Effect::prepare || plan.effect == Effect::deallocate;
+                           plan.effect == Effect::execute || (plan.effect == Effect::ends && ends_matter_) ||
+                           (plan.may_change_schema && is_watched_);
+    names_may_change_ = names_may_change_ || plan.effect == Effect::prepare ||
+                        plan.effect == Effect::deallocate || plan.effect == Effect::declare;
     return fits;
   }
-  explicit Companions(bool ends_matter) : ends_matter_(ends_matter) {}
+  Companions(bool ends_matter, bool is_watched) : ends_matter_(ends_matter), is_watched_(is_watched) {}
 
  private:
   bool ends_matter_;
+  bool is_watched_;
   bool standing_may_change_ = false;
   bool names_may_change_ = false;
 };
@@ -140,7 +151,7 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
   const policy::Tokens tokens(text, relay_.settings.standard_strings);
   if (tokens.irregular()) co_return false;
   const std::uint64_t serial = seat_.database.serial();
-  Companions companions(planner_.minds_transaction_end());
+  Companions companions(planner_.minds_transaction_end(), seat_.database.regime()->is_watched);
   std::vector<ExecutionPointer> executions;
   std::string edited;
   Statement::Position position;
@@ -182,8 +193,7 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
 
 Task<> Conversation::run_in_steps(const std::string& text) {
   const bool standard_strings = relay_.settings.standard_strings;
-  const std::vector<std::string_view> sources =
-      policy::ParseTree(policy::Tokens(text, standard_strings)).sources();
+  const std::vector<std::string_view> sources = statements_in(policy::Tokens(text, standard_strings));
   co_await relay_.drain();
   const std::size_t own_block = start_of_own_block(sources, standard_strings, relay_.status() != 'I');
   try {

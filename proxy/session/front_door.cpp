@@ -123,12 +123,12 @@ std::list<Acceptor> listen_at_each(const wire::Executor& executor, const FrontDo
 }  // namespace
 
 struct FrontDoor::State {
-  State(const FrontDoorSettings& settings, Authenticator& authenticator, audit::Log& log,
+  State(const FrontDoorSettings& settings, Authenticator& authenticator, Auditor& auditor,
         FrontDoorHandlers given)
       : handlers(std::move(given)),
         tls(load_certificate(settings)),
         gate{authenticator,
-             log,
+             auditor,
              tls,
              std::chrono::seconds(settings.login_seconds),
              Quota(settings.max_logins),
@@ -198,9 +198,9 @@ struct FrontDoor::State {
   int port = 0;
 };
 
-FrontDoor::FrontDoor(const FrontDoorSettings& settings, Authenticator& authenticator, audit::Log& log,
+FrontDoor::FrontDoor(const FrontDoorSettings& settings, Authenticator& authenticator, Auditor& auditor,
                      FrontDoorHandlers handlers)
-    : state_(std::make_unique<State>(settings, authenticator, log, std::move(handlers))) {
+    : state_(std::make_unique<State>(settings, authenticator, auditor, std::move(handlers))) {
   const wire::Executor executor = state_->doorkeeper.get_executor();
   try {
     state_->acceptors = listen_at_each(executor, settings);

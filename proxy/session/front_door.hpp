@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "audit/log.hpp"
+#include "proxy/audit/auditor.hpp"
 #include "proxy/control/authenticator.hpp"
 #include "proxy/engine/login.hpp"
 #include "proxy/wire/channel.hpp"
@@ -42,7 +42,7 @@ struct FrontDoorHandlers {
 class FrontDoor {
  public:
   // Listens at once. Throws std::runtime_error naming the address if it can't.
-  FrontDoor(const FrontDoorSettings& settings, Authenticator& authenticator, audit::Log& log,
+  FrontDoor(const FrontDoorSettings& settings, Authenticator& authenticator, Auditor& auditor,
             FrontDoorHandlers handlers);
   // Stops the threads, and destroys every connection.
   ~FrontDoor();

@@ -217,14 +217,14 @@ class Handshake {
   void record(const Refusal& refusal) {
     const std::string address = client();
     try {
-      gate_.log.record({.user = user_,
-                        .client = address,
-                        .application = parameters_["application_name"],
-                        .database = parameters_["database"],
-                        .action = "login"},
-                       {.outcome = audit::Outcome::denied,
-                        .sqlstate = refusal.sqlstate,
-                        .reason = private_reason_.empty() ? refusal.what() : private_reason_});
+      gate_.auditor.record({.user = user_,
+                            .client = address,
+                            .application = parameters_["application_name"],
+                            .database = parameters_["database"],
+                            .action = "login"},
+                           {.outcome = audit::Outcome::denied,
+                            .sqlstate = refusal.sqlstate,
+                            .reason = private_reason_.empty() ? refusal.what() : private_reason_});
     } catch (const audit::WriteError& error) {
       spdlog::error("a failed login from {} was not recorded: {}", address, error.what());
     }

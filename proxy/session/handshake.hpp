@@ -33,7 +33,7 @@ class Quota {
 // What all handshakes share.
 struct Gate {
   Authenticator& authenticator;
-  audit::Log& log;
+  Auditor& auditor;
   boost::asio::ssl::context& tls;
   std::chrono::milliseconds login_limit;
   Quota logins;

@@ -30,6 +30,13 @@ bool only_steers(const policy::Tokens& tokens) {
                             "set", "reset", "show", "lock", ";"});
 }
 
+bool only_defines(const policy::Tokens& tokens) {
+  return policy::is_one_of(tokens, 0, {"alter", "drop", "grant", "revoke", "comment"}) ||
+         (tokens.is(0, "create") &&
+          (policy::is_one_of(tokens, 1, {"or", "function", "procedure", "view", "type"}) ||
+           !tokens.is(policy::clause_end(tokens, 1, {"as"}), "as")));
+}
+
 bool only_steers(const policy::Plan& plan) {
   return plan.effect == Effect::begins || plan.effect == Effect::ends || plan.effect == Effect::setting;
 }
@@ -42,9 +49,10 @@ bool is_ascii(std::string_view text) {
   return all < 0x80;
 }
 
-Planner::Planner(const Seat& seat, SchemaWork& schema, bool may_have_end_user)
+Planner::Planner(const Seat& seat, SchemaWork& schema, WatchWork& watch, bool may_have_end_user)
     : seat_(seat),
       schema_(schema),
+      watch_(watch),
       regime_(seat.database.regime()),
       catalog_(regime_->catalog),
       end_user_in_doubt_(may_have_end_user) {
@@ -103,14 +111,15 @@ void Planner::follow_regime() {
   bool changed = false;
   if (seat_.database.serial() != regime_->serial) {
     const std::shared_ptr<const Regime> next = seat_.database.regime();
-    changed = next->law != regime_->law;
+    changed = next->law != regime_->law || next->rules != regime_->rules;
     regime_ = next;
     if (regime_->flux.empty()) awaited_flux_.clear();
   }
   const bool has_own = schema_.catalog() && regime_->catalog;
   const std::shared_ptr<const policy::Catalog>& catalog = has_own ? schema_.catalog() : regime_->catalog;
-  if (changed || catalog != catalog_) {
+  if (changed || catalog != catalog_ || watch_.list(*regime_) != watchlist_) {
     catalog_ = catalog;
+    watchlist_ = watch_.list(*regime_);
     start_epoch();
   }
   const Relay& relay = seat_.relay;
@@ -154,9 +163,17 @@ Task<> Planner::learn_style() {
 bool Planner::is_behind(bool steers) {
   follow_regime();
   if (steers) return false;
-  must_look_ = must_look_ || (catalog_ && seat_.database.take_turn_to_look(Database::Clock::now()));
+  must_look_ =
+      must_look_ || ((catalog_ || watchlist_) && seat_.database.take_turn_to_look(Database::Clock::now()));
   return must_look_ || needs_admission() || end_user_in_doubt_ || !regime_->failure.empty() ||
          (schema_.is_open() && !schema_.catalog());
+}
+
+// A script of DDL doesn't read the list again after each statement. The audit administrator reads no tables,
+// and must be able to take back a rule in any case.
+bool Planner::lacks_watchlist(bool touches_rows) const {
+  return watch_.is_behind(*regime_) && (touches_rows || !watchlist_) &&
+         seat_.account.role != policy::AdminRole::audit;
 }
 
 Task<> Planner::catch_up() {
@@ -189,10 +206,15 @@ Task<> Planner::learn_end_user() {
   if (matters) start_epoch();
 }
 
+bool Planner::is_ambiguous(std::string_view name) const {
+  return (catalog_ && catalog_->ambiguous.contains(name)) ||
+         (watchlist_ && watchlist_->ambiguous.contains(name));
+}
+
 Task<policy::Schemas> Planner::resolve_ambiguous_names() {
   policy::NameSet names;
   for (std::size_t index = 0; index < tokens_.size(); ++index) {
-    if (!tokens_.is_name(index) || !catalog_->ambiguous.contains(tokens_.spelling(index))) continue;
+    if (!tokens_.is_name(index) || !is_ambiguous(tokens_.spelling(index))) continue;
     if (!tokens_.is(index - 1, ".")) names.emplace(tokens_.spelling(index));
     if (tokens_.spelling(index - 2) == "pg_temp") names.emplace();
   }
@@ -247,6 +269,19 @@ Task<> Planner::confirm_snapshot() {
   snapshot_generation_ = current;
 }
 
+Planner::PlanPointer Planner::complete(policy::Plan plan) const {
+  for (const std::size_t number : regime_->rules->general(seat_.account.name, plan.actions))
+    plan.footprint.certain.insert(number);
+  return std::make_shared<const policy::Plan>(std::move(plan));
+}
+
+Decision Planner::decision_on(PlanPointer plan) const {
+  const bool has_rules = !plan->footprint.certain.empty() || !plan->footprint.possible.empty();
+  return {.plan = std::move(plan),
+          .rules = has_rules ? regime_->rules : nullptr,
+          .policy_version = regime_->law->version};
+}
+
 Planner::PlanPointer Planner::plan_for(const policy::Schemas& schemas) {
   key_.clear();
   const bool is_small = tokens_.size() < max_key_bytes / 4;
@@ -258,9 +293,11 @@ Planner::PlanPointer Planner::plan_for(const policy::Schemas& schemas) {
   }
   const Law& law = *regime_->law;
   const bool is_pg_dump = seat_.witness.application == "pg_dump";
-  auto plan = std::make_shared<const policy::Plan>(
+  const bool is_all_audited =
+      seat_.witness.is_administrator || regime_->rules->has_general(seat_.account.name);
+  PlanPointer plan = complete(
       policy::decide(tokens_, {*law.policy, *subject_, *seat_.jurisdiction.builtins, law.protected_databases,
-                               catalog_.get(), schemas, is_pg_dump}));
+                               catalog_.get(), schemas, is_pg_dump, watchlist_.get(), is_all_audited}));
   if (plan->reusable && is_small) {
     plan_bytes_ += key_.size() + plan->shape.size() + plan_overhead;
     if (plan_bytes_ > max_plan_bytes) {
@@ -287,11 +324,19 @@ Task<Decision> Planner::decide_tokens(std::string& text) {
   const bool steers = only_steers(tokens_);
   for (;;) {
     if (is_behind(steers)) co_await catch_up();
+    if (!steers && lacks_watchlist(!only_defines(tokens_))) {
+      co_await watch_.catch_up(catalog_);
+      continue;
+    }
     const std::uint64_t serial = regime_->serial;
-    Decision decision{.epoch = epoch_, .policy_version = regime_->law->version, .generation = generation()};
-    if (!steers && catalog_ && !catalog_->ambiguous.empty())
-      decision.schemas = co_await resolve_ambiguous_names();
-    decision.plan = plan_for(decision.schemas);
+    policy::Schemas schemas;
+    if (!steers &&
+        ((catalog_ && !catalog_->ambiguous.empty()) || (watchlist_ && !watchlist_->ambiguous.empty())))
+      schemas = co_await resolve_ambiguous_names();
+    Decision decision = decision_on(plan_for(schemas));
+    decision.epoch = epoch_;
+    decision.generation = generation();
+    decision.schemas = std::move(schemas);
     const policy::Plan& plan = *decision.plan;
     if (const Flux* flux = flux_in_the_way(plan)) {
       co_await await_flux(flux->serial);
@@ -301,7 +346,7 @@ Task<Decision> Planner::decide_tokens(std::string& text) {
     if (plan.refusal) co_return decision;
     if (doubts_style(plan)) co_await learn_style();
     if (!plan.edits.empty() || plan.sealing) decision.edited = edit(plan);
-    if (plan.route == policy::Route::roles) {
+    if (plan.route == policy::Route::roles || plan.route == policy::Route::audit_rule) {
       decision.outgoing = "";  // the engine never sees it, nor its password
     } else if (settings.client_encoding != "UTF8") {
       const std::string_view whole = decision.edited ? decision.edited->text : text;
@@ -333,20 +378,18 @@ Task<Decision> Planner::decide(std::string& text) {
 
 Decision Planner::refused(const Refusal& refusal) {
   policy::Plan plan{policy::outline_of(tokens_, policy::Mentions(tokens_))};
-  for (const std::string& name : plan.relations) plan.objects.append(name).push_back('\0');
+  plan.make_lists();
   plan.refusal = refusal;
   return made_up(std::move(plan));
 }
 
-Decision Planner::made_up(policy::Plan plan) const {
-  return {.plan = std::make_shared<const policy::Plan>(std::move(plan)),
-          .policy_version = regime_->law->version};
-}
+Decision Planner::made_up(policy::Plan plan) const { return decision_on(complete(std::move(plan))); }
 
 bool Planner::is_current(const Decision& decision) {
   const policy::Plan& plan = *decision.plan;
   const bool holds = !is_behind(only_steers(plan)) && decision.epoch == epoch_ && decision.schemas.empty() &&
-                     !doubts_snapshot(plan) && !doubts_style(plan) && flux_in_the_way(plan) == nullptr;
+                     (only_steers(plan) || !lacks_watchlist(true)) && !doubts_snapshot(plan) &&
+                     !doubts_style(plan) && flux_in_the_way(plan) == nullptr;
   may_hold_locks_ = may_hold_locks_ || (holds && plan.sensitive);
   return holds;
 }
@@ -360,6 +403,7 @@ bool Planner::is_outlawed(const Execution& portal) {
 }
 
 void Planner::note_run(const policy::Plan& plan) {
+  watch_.note_run(plan, *regime_);
   if (plan.may_set_end_user) end_user_in_doubt_ = end_user_may_revert_ = true;
   if (plan.imports_snapshot) snapshot_generation_ = -1;
   const bool sets = (plan.effect == Effect::setting && plan.action != "show") || plan.may_set_end_user;

@@ -6,6 +6,7 @@
 
 #include "policy/decide/decide.hpp"
 #include "proxy/session/schema_work.hpp"
+#include "proxy/session/watch_work.hpp"
 
 namespace trias::proxy {
 
@@ -13,7 +14,7 @@ bool is_ascii(std::string_view text);
 
 class Planner {
  public:
-  Planner(const Seat& seat, SchemaWork& schema, bool may_have_end_user);
+  Planner(const Seat& seat, SchemaWork& schema, WatchWork& watch, bool may_have_end_user);
 
   // Whether the engine would read this text alike under any settings.
   static bool is_plain(std::string_view text);
@@ -32,7 +33,8 @@ class Planner {
   bool doubts_style(const policy::Plan& plan) const { return plan.sealing && style_in_doubt_; }
   wire::Task<> learn_style();
 
-  bool minds_transaction_end() const { return end_user_may_revert_ || schema_.is_open(); }
+  bool minds_transaction_end() const { return end_user_may_revert_ || schema_.is_open() || watch_.is_open(); }
+
   bool is_protected() const { return catalog_ != nullptr; }
   const policy::Subject& subject() const { return *subject_; }
   Decision made_up(policy::Plan plan) const;
@@ -43,6 +45,10 @@ class Planner {
   void follow_regime();
   void start_epoch();
   bool is_behind(bool only_steers);
+  bool lacks_watchlist(bool touches_rows) const;
+  bool is_ambiguous(std::string_view name) const;
+  PlanPointer complete(policy::Plan plan) const;
+  Decision decision_on(PlanPointer plan) const;
   wire::Task<> catch_up();
   bool needs_admission() const;
   wire::Task<> admit();
@@ -61,8 +67,10 @@ class Planner {
 
   const Seat& seat_;
   SchemaWork& schema_;
+  WatchWork& watch_;
   std::shared_ptr<const Regime> regime_;
   std::shared_ptr<const policy::Catalog> catalog_;
+  std::shared_ptr<const policy::Watchlist> watchlist_;
   std::optional<policy::Subject> subject_;
   std::uint64_t epoch_ = 0;
 

@@ -112,7 +112,10 @@ class Relay {
   void send_own(std::string_view sql, const ExecutionPointer& on_behalf_of,
                 const std::vector<std::string>& parameters);
   void take_replies();
+  [[noreturn]] void give_up(bool can_explain);
+  void note_rows_sent();
   void on_message(wire::Message message);
+  void on_notice(wire::Message message);
   void on_acknowledgement(wire::Message message);
   void on_description(wire::Message message);
   void on_parameter_types(wire::Message message);
@@ -143,6 +146,7 @@ class Relay {
   std::size_t statements_when_swept_ = 0;
   std::size_t portals_when_swept_ = 0;
   std::size_t unstreamed_ = 0;  // bytes still to come of a row that is passed on in pieces
+  std::int64_t rows_ = 0;       // passed on since the last statement ended
   char status_ = 'I';
   bool batch_has_requests_ = false;
   bool batch_has_run_ = false;

@@ -23,8 +23,11 @@ Relay::Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const 
 wire::Task<> Relay::carry_replies() {
   try {
     for (;;) {
+      const bool was_between_messages = is_between_messages();
       take_replies();
+      witness_.trail.write();
       changed_.wake();
+      if (witness_.trail.needs_disk() && !co_await witness_.trail.await_disk()) give_up(was_between_messages);
       if (skipping_ && std::exchange(sync_on_error_, false)) {
         roll_back_own_block();
         sync(Reply::forward);
@@ -43,6 +46,17 @@ wire::Task<> Relay::carry_replies() {
   }
 }
 
+// What the engine has said may not be passed on, and there is no way to take it back.
+void Relay::give_up(bool can_explain) {
+  std::string last_words;
+  wire::Report("FATAL", "58030", "the audit log can't be written, so the result is withheld",
+               "The statement has run. If it was to commit, it may have.")
+      .write(last_words, 'E');
+  client_.output().clear();
+  client_.close_with(can_explain ? last_words : "");
+  throw audit::WriteError("a record could not be synced");
+}
+
 void Relay::take_replies() {
   for (;;) {
     const std::string_view bytes = engine_.received();
@@ -51,6 +65,7 @@ void Relay::take_replies() {
     const bool streams = reply() != Reply::internal && opener() == nullptr;
     while (streams && run + wire::header_size <= bytes.size() && (bytes[run] == 'D' || bytes[run] == 'd')) {
       run += wire::message_size(bytes.substr(run));
+      ++rows_;
     }
     const std::size_t present = std::min(run, bytes.size());
     client_.output() += bytes.substr(0, present);
@@ -72,6 +87,7 @@ Execution* Relay::opener() const {
 // After a failure the rest is dropped, and the conversation then fails the batch.
 void Relay::on_sealed_data(Execution& execution, Message message) {
   if (execution.refusal) return;
+  if (message.type() == 'D') ++rows_;
   try {
     if (message.type() == 'D')
       return sealed.open_row(execution.subject->plan().sealing.value(), execution.opened.fields,
@@ -125,10 +141,7 @@ void Relay::on_message(Message message) {
     case 't':
       return on_parameter_types(message);
     case 'N':
-      if (const auto regime = database_.regime();
-          may_pass_notice(wire::Report::parse(message.body()), source(*regime)))
-        pass(message);
-      return;
+      return on_notice(message);
     case 'S': {
       const std::string_view name = body.string();
       on_parameter(name, body.string());
@@ -143,9 +156,22 @@ void Relay::on_message(Message message) {
   pass(message);
 }
 
+void Relay::on_notice(Message message) {
+  const wire::Report notice = wire::Report::parse(message.body());
+  const auto regime = database_.regime();
+  const ReportSource from = source(*regime);
+  if (notice.get('C') != policy::fired_sqlstate) {
+    if (may_pass_notice(notice, from)) pass(message);
+  } else if (from.execution != nullptr) {
+    from.execution->fire(regime->rules, notice.get('M'), notice.get('D'));
+  }
+}
+
 void Relay::on_acknowledgement(Message message) {
   const Request& request = front();
   if (request.reply == Reply::made_up) {
+    if (const std::string& warning = request.execution->warning; !warning.empty())
+      wire::Report("WARNING", "01000", warning).write(client_.output(), 'N');
     wire::Writer(client_.output(), 'C').string(request.name);
     request.execution->succeed(request.name);
   } else if (request.reply != Reply::internal) {
@@ -186,10 +212,17 @@ void Relay::on_description(Message message) {
   if (request.kind == Kind::describe) queue_.pop_front();
 }
 
+// For a portal that is suspended or fails, and so gives no count of its own.
+void Relay::note_rows_sent() {
+  if (rows_ > 0 && !queue_.empty() && queue_.front().execution) queue_.front().execution->rows_sent = rows_;
+  rows_ = 0;
+}
+
 void Relay::on_completion(Message message) {
   const Request& request = front();
   const std::string_view tag = message.type() == 'C' ? wire::Cursor(message.body()).string() : "";
   copying_ = false;
+  note_rows_sent();
   if (opener() != nullptr && request.execution->refusal) return queue_.pop_front();
   if (request.reply == Reply::held ||
       (request.reply == Reply::forward && request.execution && request.execution->defers_tag)) {
@@ -202,6 +235,8 @@ void Relay::on_completion(Message message) {
     }
     pass(message);
   }
+  const bool is_clients = request.execution && request.reply != Reply::internal;
+  witness_.trail.on_completion(tag, is_clients ? std::string_view(request.execution->plan().savepoint) : "");
   if (request.kind != Kind::query_end) queue_.pop_front();
 }
 
@@ -220,6 +255,8 @@ void Relay::confirm_effect(const ExecutionPointer& execution) {
 
 void Relay::on_error(Message message) {
   const auto regime = database_.regime();
+  note_rows_sent();
+  witness_.trail.on_error();
   screen_error(wire::Report::parse(message.body()), source(*regime)).write(client_.output(), 'E');
   copying_ = false;
   if (queue_.empty()) return;
@@ -243,6 +280,7 @@ void Relay::on_ready(Message message) {
   if (front().reply == Reply::forward) pass(message);
   queue_.pop_front();
   status_ = wire::Cursor(message.body()).byte();
+  witness_.trail.on_ready(status_);
   ++batches_finished_;
   if (status_ == 'I') {
     portals.sweep(batches_finished_,

@@ -73,9 +73,10 @@ Task<> Runner::check(ExecutionPointer execution) {
     if (portal) execution->subject = portal->subject;
     if (portal && planner_.is_outlawed(*portal)) execution->refusal = outlawed_cursor();
     if (planner_.doubts_style(execution->subject->plan())) co_await planner_.learn_style();
-  } else if (plan.effect == Effect::two_phase && has_epilogue()) {
+  } else if (plan.effect == Effect::two_phase && must_not_be_prepared()) {
     execution->refusal = policy::unsupported(
-        "a transaction that has changed accounts or a protected database's schema can't be prepared",
+        "a transaction that has changed accounts, audit rules or a protected database's schema can't be "
+        "prepared",
         "Commit it.");
   } else if (!plan.database.empty()) {
     co_await seat_.jurisdiction.workers.run([&] { seat_.jurisdiction.let_go_of(plan.database); });
@@ -138,6 +139,8 @@ Task<> Runner::run(ExecutionPointer execution, std::string message, bool owes_sy
     } else if (plan.route == Route::roles) {
       co_await accounts_.run(plan.roles.value(), planner_.subject(), execution);
       relay_.complete(execution, plan.roles->tag);
+    } else if (plan.route == Route::audit_rule) {
+      co_await rules_.run(execution);
     } else if (plan.route == Route::checked) {
       co_await run_checked(execution, message);
     } else {
@@ -229,6 +232,8 @@ Task<> Runner::run_copy(ExecutionPointer execution, const std::string& message, 
 Task<> Runner::epilogue() {
   if (schema_.is_open()) co_await schema_.close();
   if (accounts_.is_pending()) co_await accounts_.close();
+  if (rules_.is_pending()) co_await rules_.close();
+  if (watch_.is_open()) watch_.close();
 }
 
 }  // namespace trias::proxy

@@ -3,13 +3,20 @@
 
 #include "proxy/session/account_work.hpp"
 #include "proxy/session/planner.hpp"
+#include "proxy/session/rule_work.hpp"
 
 namespace trias::proxy {
 
 class Runner {
  public:
-  Runner(const Seat& seat, Planner& planner, SchemaWork& schema)
-      : seat_(seat), relay_(seat.relay), planner_(planner), schema_(schema), accounts_(seat) {}
+  Runner(const Seat& seat, Planner& planner, SchemaWork& schema, WatchWork& watch)
+      : seat_(seat),
+        relay_(seat.relay),
+        planner_(planner),
+        schema_(schema),
+        watch_(watch),
+        accounts_(seat),
+        rules_(seat) {}
 
   // Waits, if need be, to learn what the name means.
   template <typename Value>
@@ -36,10 +43,13 @@ class Runner {
   wire::Task<> run_opening(ExecutionPointer execution, std::string_view message);
 
   // Whether something must be done when the transaction ends, before the client is told.
-  bool has_epilogue() const { return schema_.is_open() || accounts_.is_pending(); }
+  bool has_epilogue() const { return must_not_be_prepared() || watch_.is_open(); }
   wire::Task<> epilogue();
 
  private:
+  bool must_not_be_prepared() const {
+    return schema_.is_open() || accounts_.is_pending() || rules_.is_pending();
+  }
   wire::Task<> prepare_again(const std::string& name, std::shared_ptr<Statement> statement);
   wire::Task<> check_execute(ExecutionPointer execution);
   wire::Task<> run_held(ExecutionPointer execution, const std::string& message);
@@ -51,7 +61,9 @@ class Runner {
   Relay& relay_;
   Planner& planner_;
   SchemaWork& schema_;
+  WatchWork& watch_;
   AccountWork accounts_;
+  RuleWork rules_;
 };
 
 policy::Refusal outlawed_cursor();

@@ -41,7 +41,8 @@ class Session : public std::enable_shared_from_this<Session> {
   Session(Jurisdiction& jurisdiction, Visitor visitor)
       : jurisdiction_(jurisdiction),
         visitor_(std::move(visitor)),
-        witness_{jurisdiction.log,
+        witness_{jurisdiction.auditor,
+                 visitor_.account.role != AdminRole::none,
                  visitor_.account.name,
                  {},
                  visitor_.address,
@@ -87,8 +88,9 @@ class Session : public std::enable_shared_from_this<Session> {
 
  private:
   void record_login(audit::Outcome outcome, std::string_view sqlstate) {
-    jurisdiction_.log.record(witness_.intent("login", jurisdiction_.law()->version),
-                             {.outcome = outcome, .sqlstate = sqlstate});
+    jurisdiction_.auditor.record(witness_.intent("login", jurisdiction_.law()->version),
+                                 {.outcome = outcome, .sqlstate = sqlstate},
+                                 witness_.is_administrator ? audit::Room::reserve : audit::Room::common);
   }
 
   Task<EngineLogin> connect() {
@@ -173,6 +175,7 @@ class Session : public std::enable_shared_from_this<Session> {
     try {
       relay_->abandon_copy();
       co_await relay_->settle();
+      witness_.trail.on_leaving();
       wire::Writer(relay_->out(), 'X').bytes({});
       co_await relay_->flush();
     } catch (const boost::system::system_error&) {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "audit/log.hpp"
 #include "policy/decide/plan.hpp"
+#include "proxy/session/trail.hpp"
 
 namespace trias::proxy {
 
@@ -16,6 +16,7 @@ class Execution;
 // Made afresh whenever the policy, the catalog or the session's standing has changed.
 struct Decision {
   std::shared_ptr<const policy::Plan> plan;
+  std::shared_ptr<const Rulebook> rules;  // null unless the plan numbers some
   std::uint64_t epoch = 0;
   std::int64_t policy_version = 0;
   std::int64_t generation = 0;  // counts policies and conversions
@@ -52,12 +53,14 @@ struct Statement {
 
 // Who a session's audit records are about.
 struct Witness {
-  audit::Log& log;
+  Auditor& auditor;
+  bool is_administrator;
   std::string user;
   std::string end_user;
   std::string client;
   std::string application;
   std::string database;
+  Trail trail{auditor};
 
   audit::Intent intent(std::string_view action, std::int64_t policy_version) const;
 };
@@ -67,16 +70,18 @@ struct OpenedField {
   policy::Format format = policy::Format::text;
 };
 
-// Leaves one audit record if it is begun or fails, and none otherwise.
+// Leaves one audit record if it fails, or is begun and audited, and none otherwise.
 class Execution {
  public:
-  Execution(const Witness& witness, std::shared_ptr<Statement> statement);
+  Execution(Witness& witness, std::shared_ptr<Statement> statement);
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
   ~Execution();
 
   // Before the engine may act on it. If the record can't be written, the statement becomes refused.
-  void begin();
+  void begin(std::string_view bind = {});
+  // The engine says that a fine-grained rule has met a matching row.
+  void fire(const std::shared_ptr<const Rulebook>& rules, std::string_view token, std::string_view action);
   void succeed(std::string_view command_tag);
   void fail(std::string_view sqlstate, std::string_view denial = {});
 
@@ -96,18 +101,29 @@ class Execution {
     std::shared_ptr<const policy::Plan> owner;
     std::vector<OpenedField> fields;
   } opened;
+  std::int64_t rows_sent = -1;
+  std::string warning;                // to come before a tag that Trias makes up
+  std::shared_ptr<audit::Fate> fate;  // if set, is told what becomes of its transaction
   bool is_sent = false;
   bool defers_tag = false;     // until its transaction has committed
   std::uint64_t bound_at = 0;  // counted in reads from the client
 
  private:
+  bool is_always_recorded() const;
+  void gather_rules();
+  void write_intent();
   void finish(audit::Result result);
 
-  const Witness& witness_;
+  Witness& witness_;
   std::shared_ptr<const policy::Plan> plan_;
+  std::shared_ptr<const policy::Plan> real_;  // the subject's, as it was begun
+  std::shared_ptr<const Rulebook> rules_;
+  std::map<std::size_t, bool> concerned_;  // rules by number, and whether each has fired
+  std::string values_;                     // sealed
   std::int64_t policy_version_;
   std::uint64_t sequence_ = 0;
   bool is_begun_ = false;
+  bool is_written_ = false;
   bool is_finished_ = false;
   std::chrono::steady_clock::time_point start_;
 };

@@ -23,7 +23,7 @@ SCRIPT = "\\set aid random(1, {rows})\nSELECT abalance FROM {table} WHERE aid = 
 PROTECTED_TABLE = """
 CREATE TABLE protected_accounts AS SELECT *, 'public'::text AS label FROM pgbench_accounts;
 ALTER TABLE protected_accounts ADD PRIMARY KEY (aid);
-GRANT SELECT ON pgbench_accounts, protected_accounts TO app;
+GRANT SELECT ON pgbench_accounts, protected_accounts TO app, audited;
 """
 
 POLICY = """
@@ -101,6 +101,7 @@ def start_targets(stack: ExitStack, folder: Path, options: argparse.Namespace) -
     server = Server(folder / "server", postgres.url(DATABASE)).init().start()
     stack.callback(server.stop)
     server.create_account("app")
+    server.create_account("audited")
     run("pgbench", "--initialize", f"--scale={options.scale}", server.conninfo("data_admin"))
     server.sql("data_admin", PROTECTED_TABLE)
     with server.direct() as engine:
@@ -108,11 +109,13 @@ def start_targets(stack: ExitStack, folder: Path, options: argparse.Namespace) -
         engine.execute("GRANT SELECT ON pgbench_accounts TO reader")
         engine.execute("VACUUM ANALYZE")
     server.apply(POLICY)
+    server.sql("audit_admin", "AUDIT SELECT BY audited")
     app = server.conninfo("app", sslmode="disable")
     return [
         Target("direct", reader_at(postgres.port)),
         start_pgbouncer(stack, postgres, options.clients),
         Target("Trias", app, server.daemon.pid),
+        Target("Trias, all audited", server.conninfo("audited", sslmode="disable"), server.daemon.pid),
         Target("Trias, label + mask", app, server.daemon.pid, "protected_accounts"),
     ]
 
@@ -186,7 +189,7 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--clients", type=positive, default=8, help="connections")
     parser.add_argument("--jobs", type=positive, default=2, help="pgbench's threads")
     parser.add_argument("--seconds", type=positive, default=3, help="of each run")
-    parser.add_argument("--rounds", type=positive, default=4, help="runs of each target in each mode")
+    parser.add_argument("--rounds", type=positive, default=5, help="runs of each target in each mode")
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="pgbench's protocols")
     return parser.parse_args()
 
