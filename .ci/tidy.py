@@ -1,7 +1,7 @@
 """Runs clang-tidy on the folders given, or on all.
 
-A folder's files are checked as one unit, since nearly all the time goes to the headers that they share. So the
-names in their anonymous namespaces must not clash.
+A folder's files are checked as one unit, since nearly all the time goes to the headers that they share. So
+the names in their anonymous namespaces must not clash.
 """
 
 import json

@@ -114,6 +114,8 @@ Outline outline_of(const Tokens& tokens, const Mentions& mentions) {
                 tokens.has_kind(2, TokenKind::quoted_name) || tokens.is(2, ".") || tokens.is(3, ".")));
   outline.imports_snapshot =
       sets && (mentions.names.contains("snapshot") || mentions.names.contains("TRANSACTION SNAPSHOT"));
+  outline.is_binary_cursor =
+      outline.effect == Effect::declare && tokens.is(clause_end(tokens, 2, {"binary", "cursor"}), "binary");
   outline.outlives_transaction = outline.effect == Effect::declare && mentions.names.contains("hold");
   return outline;
 }

@@ -53,6 +53,7 @@ struct Outline {
   bool may_change_schema = false;
   bool may_set_end_user = false;
   bool imports_snapshot = false;
+  bool is_binary_cursor = false;
   bool outlives_transaction = false;  // a cursor WITH HOLD
 };
 

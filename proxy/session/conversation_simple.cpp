@@ -53,8 +53,8 @@ class Companions {
     standing_may_change_ = standing_may_change_ || plan.may_set_end_user || plan.imports_snapshot ||
                            plan.effect == Effect::execute || (plan.effect == Effect::ends && ends_matter_) ||
                            (plan.may_change_schema && is_watched_);
-    names_may_change_ = names_may_change_ || plan.effect == Effect::prepare ||
-                        plan.effect == Effect::deallocate || plan.effect == Effect::declare;
+    names_may_change_ =
+        names_may_change_ || plan.effect == Effect::prepare || plan.effect == Effect::deallocate;
     return fits;
   }
   Companions(bool ends_matter, bool is_watched) : ends_matter_(ends_matter), is_watched_(is_watched) {}
@@ -153,6 +153,7 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
   const std::uint64_t serial = seat_.database.serial();
   Companions companions(planner_.minds_transaction_end(), seat_.database.regime()->is_watched);
   std::vector<ExecutionPointer> executions;
+  std::map<std::string, StatementPointer> declared;  // cursors that the ledger has yet to hear of
   std::string edited;
   Statement::Position position;
   const char* done = text.data();
@@ -165,6 +166,10 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
     if (!companions.admit(*statement)) co_return false;
     executions.push_back(execution_of(statement));
     if (runner_.needs_check(statement->plan())) co_await runner_.check(executions.back());
+    const policy::Plan& plan = statement->plan();
+    if (plan.effect == Effect::declare) declared[plan.handle] = statement;
+    if (plan.effect == Effect::fetch && declared.contains(plan.handle))
+      executions.back()->subject = declared[plan.handle];
     if (executions.back()->refusal || executions.back()->subject->plan().sealing) co_return false;
     const std::string_view sent = statement->decision.edited ? statement->decision.edited->text : piece;
     edited.append(gap).append(sent);
@@ -245,7 +250,10 @@ Task<> Conversation::run_step(ExecutionPointer execution, bool owes_sync) {
   Writer(relay_.out(), 'P').string("").string(statement->outgoing()).int16(0);
   relay_.statements.propose("", statement, relay_.batch());
   relay_.expect({Kind::parse, Reply::unasked, execution});
-  Writer(relay_.out(), 'B').string("").string("").int16(0).int16(0).int16(0);
+  // In a simple query, it is the cursor that chooses the format.
+  const bool is_binary =
+      execution->plan().effect == Effect::fetch && execution->subject->plan().is_binary_cursor;
+  Writer(relay_.out(), 'B').string("").string("").int16(0).int16(0).int16(1).int16(is_binary ? 1 : 0);
   send_bind("", execution, Reply::unasked);
   Writer(relay_.out(), 'D').byte('P').string("");
   relay_.expect({Kind::describe, Reply::unasked, execution});

@@ -16,5 +16,11 @@ def test_point_reads_prints_a_row_for_each_target():
     paths = {"PYTHONPATH": str(ROOT / "tests/e2e"), "TRIAS_BINARY": str(TRIAS)}
     printed = run(sys.executable, ROOT / "tests/bench/point_reads.py", *options, env=paths).stdout
     rows = [line.split("|") for line in printed.splitlines() if line.startswith("| extended")]
-    assert [row[2].strip() for row in rows] == ["direct", "PgBouncer", "Trias", "Trias, label + mask"]
+    assert [row[2].strip() for row in rows] == [
+        "direct",
+        "PgBouncer",
+        "Trias",
+        "Trias, all audited",
+        "Trias, label + mask",
+    ]
     assert all(int(row[3].replace(",", "")) > 0 for row in rows)

@@ -11,7 +11,7 @@ QUERIES = [
     "UPDATE t SET pay = pay + 1 WHERE id = 1 RETURNING pay",
     "INSERT INTO t (id) SELECT max(id) + 1 FROM t",
     "SELECT count(*) FROM plain",
-    "SELECT 1 / (id - 2) FROM t ORDER BY id",
+    "SELECT 1 / (id - 2) FROM (SELECT id FROM t ORDER BY id OFFSET 0) s",  # a row first, under any plan
     "SELECT nothing FROM t",
     "SELEC * FROM t",
 ]
