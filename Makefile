@@ -20,8 +20,10 @@ test: configure
 	cd "$(ROOT)" && $(PYTHON) -m pytest -q -n auto tests/e2e $(ARGS)
 
 bench: all
+	cmake --build "$(ROOT)/build" --target audit_driver
 	cd "$(ROOT)" && PYTHONPATH=tests/e2e $(PYTHON) tests/bench/point_reads.py $(ARGS)
 	cd "$(ROOT)" && PYTHONPATH=tests/e2e $(PYTHON) tests/bench/sealed_sum.py
+	cd "$(ROOT)" && PYTHONPATH=tests/e2e $(PYTHON) tests/bench/audit_search.py
 
 lint: configure
 	cmake --build "$(ROOT)/build" --target build.ninja

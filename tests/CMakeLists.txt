@@ -17,6 +17,9 @@ add_executable(convert_driver drivers/convert.cpp)
 target_compile_options(convert_driver PRIVATE -O0)
 target_link_libraries(convert_driver PRIVATE trias_proxy)
 
+add_executable(audit_driver drivers/audit.cpp)
+target_link_libraries(audit_driver PRIVATE trias_proxy)
+
 add_executable(extension_driver drivers/extension.cpp)
 target_compile_options(extension_driver PRIVATE -O0)
 target_link_libraries(extension_driver PRIVATE trias_proxy)

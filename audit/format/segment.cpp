@@ -71,7 +71,9 @@ std::string_view SegmentReader::reread(std::uint64_t offset, std::uint64_t size)
 std::string_view SegmentReader::ahead(std::size_t wanted) {
   const std::uint64_t left = end_ - offset_;
   if (offset_ < window_offset_ || offset_ + std::min(wanted, left) > window_offset_ + window_.size()) {
-    file_.read(window_offset_ = offset_, std::min(std::max(wanted, window_bytes), left), window_);
+    // Many readers want only the first block.
+    const std::size_t size = offset_ == plain_preamble.size() ? wanted : std::max(wanted, window_bytes);
+    file_.read(window_offset_ = offset_, std::min(size, left), window_);
   }
   return std::string_view(window_).substr(offset_ - window_offset_);
 }

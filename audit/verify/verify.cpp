@@ -122,10 +122,7 @@ class Verifier {
     if (check.fault || check.end.is_at(at) || (!is_end && check.has_passed(at))) return;
     const std::string name = name_of(at.segment);
     if (check.end.offset < at.offset) {
-      const std::uint64_t last = std::max<std::uint64_t>(at.next_sequence - 1, 1);
-      report(std::min(check.end.next_sequence, last),
-             fmt::format("{} is cut short: it had {} more bytes, up to record {}", name,
-                         at.offset - check.end.offset, last));
+      report_cut(check, at);
     } else if (is_end && check.end.offset > at.offset) {
       report(at.next_sequence, name + " goes on after its signed end");
     } else if (check.last_signed.at.segment == at.segment && check.last_signed.at.offset >= at.offset) {
@@ -134,6 +131,15 @@ class Verifier {
     } else {
       report(check.last_signed.at.next_sequence, name + " was rewritten after its last checkpoint");
     }
+  }
+
+  // The signature that covered the last of what is left went with the cut.
+  void report_cut(const SegmentCheck& check, const Position& at) {
+    const std::uint64_t last = std::max<std::uint64_t>(at.next_sequence - 1, 1);
+    const std::uint64_t first_unsigned = check.last_signed.at.next_sequence;
+    std::string text = fmt::format("{} is cut short: it had {} more bytes, up to record {}", name_of(at.segment), at.offset - check.end.offset, last);
+    if (first_unsigned < check.end.next_sequence) text += fmt::format("; nothing now signs the records from {} on", first_unsigned);
+    report(check.end.next_sequence <= last ? check.end.next_sequence : std::min(first_unsigned, last), text);
   }
 
   void report_missing(const Position& at) {

@@ -102,19 +102,27 @@ void Upkeep::compress(std::uint64_t number) {
   spdlog::error("the audit log {} is damaged: run `trias audit verify`", path.native());
 }
 
-// A segment's age is taken from the signed opening of the next, since anyone can set a file's time.
-std::optional<Checkpoint> Upkeep::first_to_keep(const std::vector<std::uint64_t>& numbers, Time now) const {
-  std::uint64_t total = 0;
-  for (const std::uint64_t number : numbers) total += bytes_of(folder_, number);
-  const Time oldest = now - std::chrono::microseconds(24h).count() * settings_.keep_days;
+// Anyone who can write the files can set their times and sizes, and must not get records removed in that way.
+// So a segment's age, and a bound on its size, come from the signed opening of the next.
+std::optional<Checkpoint> Upkeep::first_to_keep(const std::vector<std::uint64_t>& numbers,
+                                                const Checkpoint& end) const {
+  const auto bytes_before = [&](const Checkpoint& opening) {
+    return std::min(bytes_of(folder_, opening.at.segment), 2 * opening.at.offset);
+  };
+  std::vector<std::pair<Checkpoint, std::uint64_t>> openings;
+  std::uint64_t total = end.at.offset;
+  for (const std::uint64_t number : numbers) {
+    const std::optional<Checkpoint> opening = read_opening(folder_, number, public_key_);
+    if (opening && number != numbers.front())
+      total += openings.emplace_back(*opening, bytes_before(*opening)).second;
+  }
+  const Time oldest = end.time - std::chrono::microseconds(24h).count() * settings_.keep_days;
   std::optional<Checkpoint> first;
-  for (std::size_t i = 0; i + 1 < numbers.size(); ++i) {
+  for (const auto& [opening, bytes] : openings) {
     const bool is_too_much = settings_.keep_bytes > 0 && total > settings_.keep_bytes;
-    total -= std::min(total, bytes_of(folder_, numbers[i]));
-    std::optional<Checkpoint> next = read_opening(folder_, numbers[i + 1], public_key_);
-    if (!next) continue;
-    if (!is_too_much && (settings_.keep_days == 0 || next->time > oldest)) break;
-    first = std::move(next);
+    if (!is_too_much && (settings_.keep_days == 0 || opening.time > oldest)) break;
+    total -= bytes;
+    first = opening;
   }
   return first;
 }
@@ -124,7 +132,7 @@ void Upkeep::apply_retention(const Checkpoint& end) {
   if (settings_.keep_days == 0 && settings_.keep_bytes == 0) return;
   std::vector<std::uint64_t> numbers = segments_in(folder_);
   std::erase_if(numbers, [&](std::uint64_t number) { return number > end.segment; });
-  const std::optional<Checkpoint> first = first_to_keep(numbers, end.time);
+  const std::optional<Checkpoint> first = first_to_keep(numbers, end);
   if (!first) return;
   const std::unique_lock lock(removal_);
   if (first->segment > end.first_kept.segment) {

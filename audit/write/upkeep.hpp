@@ -23,7 +23,8 @@ class Upkeep {
   void keep_running(const std::stop_token& stop);
   void compress(std::uint64_t number);
   void apply_retention(const Checkpoint& end);
-  std::optional<Checkpoint> first_to_keep(const std::vector<std::uint64_t>& numbers, Time now) const;
+  std::optional<Checkpoint> first_to_keep(const std::vector<std::uint64_t>& numbers,
+                                          const Checkpoint& end) const;
 
   const std::filesystem::path folder_;
   const std::string public_key_;

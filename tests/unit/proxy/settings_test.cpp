@@ -29,11 +29,13 @@ TEST_CASE("settings read back as written, without the upstream's password") {
   Settings settings;
   settings.sql = {"::1", 7};
   settings.limits.login_seconds = 3;
+  settings.audit = {.segment_bytes = 2 << 20, .keep_days = 90, .keep_bytes = 5 << 20};
   settings.upstream = {
       .host = "/run/a b", .port = 9, .user = "null", .password = "canary", .database = "库: #1"};
   CHECK(settings.text().find("canary") == std::string::npos);
   const Settings read = Settings::parse(settings.text(), "trias.yaml");
   CHECK(read.sql.display() == "[::1]:7");
+  CHECK(read.audit.keep_bytes == 5 << 20);
   CHECK(read.upstream->user == "null");
   CHECK(read.upstream->database == "库: #1");
   CHECK(read.text() == settings.text());
@@ -53,6 +55,8 @@ TEST_CASE("a fault in the settings is named with its place") {
            {"version: 1\nlimits:\n  connections: 20,000",
             "trias.yaml:3:16: connections must be a whole number"},
            {"version: 1\nadmin: {listen: '*'}", "trias.yaml:2:17: listen must be an IP address"},
+           {"version: 1\naudit: {keep_days: 0}", "trias.yaml:2:20: keep_days must be a whole number"},
+           {"version: 1\naudit: {keep_mb: 100}", "trias.yaml:2:18: keep_mb must be at least twice"},
            {"version: 1\nupstream:", "trias.yaml:2:1: upstream lacks the key"},
        }) {
     const std::string_view expected = start;
