@@ -48,6 +48,8 @@ packaged AS (
   SELECT p.oid FROM pg_proc p JOIN pg_roles o ON o.oid = proowner
   WHERE p.oid >= 16384 AND (pronamespace IN ('trias'::regnamespace, 'trias_private'::regnamespace)
     OR (prolang = 12 AND prokind <> 'a')
+    OR (o.rolsuper AND pronamespace = 'pg_catalog'::regnamespace AND EXISTS (SELECT FROM pg_type t
+      WHERE t.oid = proargtypes[0] AND typnamespace = 'trias_private'::regnamespace))
     OR (o.rolsuper AND EXISTS (SELECT FROM pg_depend
       WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')))),
 -- Everything stored, other than a routine's body, that can call a function.
