@@ -10,7 +10,7 @@ target_link_libraries(trias_module PRIVATE trias_crypto)
 target_link_options(trias_module PRIVATE -s LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
 
 # What the proxy needs to install that library and to send it keys.
-trias_embed(storage/extension/types.sql storage/extension/operators.sql)
+trias_embed(storage/extension/types.sql storage/extension/operators.sql storage/extension/functions.sql)
 add_library(trias_extension STATIC image.cpp key_bundle.cpp)
 target_link_libraries(trias_extension PUBLIC trias_crypto)
 add_dependencies(trias_extension trias_module)

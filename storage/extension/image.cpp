@@ -15,8 +15,11 @@ std::string install_script() {
   const std::string types =
 #include "storage/extension/types.sql.inc"
       ;
-  return types +
+  const std::string operators =
 #include "storage/extension/operators.sql.inc"
+      ;
+  return types + operators +
+#include "storage/extension/functions.sql.inc"
       ;
 }
 

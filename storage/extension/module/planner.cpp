@@ -1,14 +1,14 @@
 #include "storage/extension/module/planner.hpp"
 
-#include "storage/extension/module/declared_types.hpp"
+#include "storage/extension/module/casts.hpp"
 #include "storage/extension/module/keyring.hpp"
+#include "storage/extension/module/rows.hpp"
+#include "storage/extension/module/unchanged_keys.hpp"
 
 extern "C" {
 #include <access/htup_details.h>
 #include <catalog/pg_am.h>
 #include <catalog/pg_index.h>
-#include <catalog/pg_namespace.h>
-#include <catalog/pg_proc.h>
 #include <nodes/makefuncs.h>
 #include <nodes/nodeFuncs.h>
 #include <nodes/supportnodes.h>
@@ -30,18 +30,6 @@ get_index_stats_hook_type next_statistics_hook = nullptr;
 // Null outside `plan`. The library can be loaded halfway through planning, and then nothing would mend the
 // plan.
 bool* twins_shown = nullptr;
-
-template <typename T>
-Node* as_node(T* node) {
-  return reinterpret_cast<Node*>(node);
-}
-
-// The function trias_private.open for a sealed type. A lookup by name would need USAGE on the schema.
-Oid open_function_for(Oid sealed_type) {
-  const Oid schema = GetSysCacheOid1(NAMESPACENAME, Anum_pg_namespace_oid, CStringGetDatum("trias_private"));
-  return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("open"),
-                         PointerGetDatum(buildoidvector(&sealed_type, 1)), ObjectIdGetDatum(schema));
-}
 
 template <typename T>
 void copy_array(T*& array, int count) {
@@ -183,6 +171,8 @@ void mend_plans(List* plans) {
 }
 
 PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo parameters) {
+  quote_json_fields(query);
+  keep_unchanged_keys(query);
   bool* const outer = twins_shown;
   bool shown = false;
   PlannedStmt* volatile planned = nullptr;
@@ -205,7 +195,7 @@ Node* opened(Node* sealed) {
   int32 slot_id = exprTypmod(sealed);
   const Oid type = getBaseTypeAndTypmod(exprType(sealed), &slot_id);
   const DeclaredType* declared = declared_type_of(type);
-  const Oid function = declared == nullptr ? InvalidOid : open_function_for(type);
+  const Oid function = declared == nullptr ? InvalidOid : own_function("trias_private", "open", {type});
   if (function == InvalidOid) return nullptr;
   const Oid collation = exprCollation(sealed);
   FuncExpr* call =
