@@ -20,6 +20,16 @@ void drop_schema_qualifiers(Rewrite& rewrite) {
   }
 }
 
+void type_whole_rows(Rewrite& rewrite) {
+  for (const auto& [first, row] : rewrite.whole_rows) {
+    const Reference& reference = row.reference;
+    if (!rewrite.replaced.insert(first).second) continue;
+    const std::string record =
+        reference.length == 1 ? quote_name(reference.name) : quote_name(reference.qualifier) + ".*";
+    rewrite.edits.replace(first, first + 2 * reference.length - 1, row.typed(record));
+  }
+}
+
 }  // namespace
 
 void protect(Rewrite& rewrite) {
@@ -34,6 +44,7 @@ void protect(Rewrite& rewrite) {
     }
     pin_schema(rewrite.viewer, rewrite.tokens, use.range_var, rewrite.edits);
   }
+  type_whole_rows(rewrite);
   drop_schema_qualifiers(rewrite);
 }
 

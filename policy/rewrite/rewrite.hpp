@@ -9,6 +9,7 @@
 #include "policy/catalog/references.hpp"
 #include "policy/rewrite/uses.hpp"
 #include "policy/rewrite/viewer.hpp"
+#include "policy/rewrite/whole_rows.hpp"
 #include "policy/sql/edits.hpp"
 
 namespace trias::policy {
@@ -19,12 +20,17 @@ using HiddenColumns = std::map<std::string, Refusal>;
 // The state that the parts of one rewrite share. They throw a Refusal for what can't be done.
 struct Rewrite {
   Rewrite(const Viewer& who, const Tokens& text, Node statement)
-      : viewer(who), tokens(text), uses(find_uses(statement)), references(statement) {}
+      : viewer(who),
+        tokens(text),
+        uses(find_uses(statement)),
+        references(statement),
+        whole_rows(find_whole_rows(*this, statement)) {}
 
   const Viewer& viewer;
   const Tokens& tokens;
   std::vector<Use> uses;
   References references;
+  std::map<std::size_t, WholeRow> whole_rows;
 
   Edits edits;
   HiddenColumns hidden;

@@ -213,13 +213,19 @@ class Target {
       if (column->slot != nullptr && column->slot->trusted)
         replace(reference, fmt::format("CAST(excluded.{} AS {})", quote_name(column->name), column->type));
     } else if (reference.may_take_row(alias_, relation_)) {
-      std::string value = quote_name(alias_);
-      if (reference.length > 1) {
-        value = reference.is_star() ? fmt::format("COALESCE({}*)", qualifier_)
-                                    : qualifier_ + quote_name(reference.name);
-      }
-      replace(reference, fmt::format("(SELECT {} FROM {})", value, masked_row(true)));
+      replace(reference, whole_row(reference));
     }
+  }
+
+  std::string whole_row(const Reference& reference) {
+    const auto select = [&](const std::string& value) {
+      return fmt::format("(SELECT {} FROM {})", value, masked_row(true));
+    };
+    const auto row = rewrite_.whole_rows.find(token_of(tokens_, reference.node));
+    if (row != rewrite_.whole_rows.end()) return row->second.typed(select(quote_name(alias_)));
+    if (reference.length == 1) return select(quote_name(alias_));
+    return select(reference.is_star() ? fmt::format("COALESCE({}*)", qualifier_)
+                                      : qualifier_ + quote_name(reference.name));
   }
 
   // Inside, the alias still means the real row.

@@ -181,10 +181,96 @@ def test_an_approved_routine_computes_on_the_column(trusted):
     assert trusted.is_sealed("t", "pay")
 
 
-def test_a_whole_row_takes_its_type_from_a_cast(trusted):
-    scene = trusted.load(
-        "CREATE TABLE t (id int, secret text); INSERT INTO t VALUES (1, 'a'); GRANT SELECT ON t TO PUBLIC;"
-        "CREATE FUNCTION number_of(t) RETURNS int LANGUAGE sql AS 'SELECT $1.id'",
+ROWS = """
+    CREATE SCHEMA {0}; SET search_path = {0};
+    CREATE TABLE t (id int PRIMARY KEY, gone int, pay numeric(6,2), code varchar(3), tag char(2));
+    ALTER TABLE t DROP gone;
+    INSERT INTO t VALUES (1, 1.5, 'abc', 'x'), (2, NULL, NULL, NULL);
+    CREATE TABLE other (id int, t text); INSERT INTO other VALUES (1, 'one'), (3, 'three');
+    CREATE VIEW v AS SELECT id, pay FROM t;
+    CREATE FUNCTION label(t) RETURNS text LANGUAGE sql AS 'SELECT concat($1.id, $1.tag)';
+    GRANT USAGE ON SCHEMA {0} TO PUBLIC; GRANT ALL ON ALL TABLES IN SCHEMA {0} TO PUBLIC;"""
+ROWS_POLICY = """
+version: 1
+users: {app: {}, analyst: {}}
+tables:
+  secret.t:
+    columns:
+      pay: {encrypt: randomized}
+      code: {encrypt: deterministic, mask: {with: redact, except: [app]}}
+"""
+
+
+def load_rows(trusted):
+    trusted.load(ROWS.format("plain") + ROWS.format("secret"), ROWS_POLICY)
+    return [trusted.connect("app", options=f"-c search_path={name}") for name in ("plain", "secret")]
+
+
+def results(connection, statement):
+    with connection.transaction(force_rollback=True):
+        cursor = connection.execute(statement)
+        return [column.name for column in cursor.description], cursor.fetchall()
+
+
+def test_a_whole_row_has_its_tables_type(trusted):
+    plain, secret = load_rows(trusted)
+    for statement in (
+        "SELECT t, label(t), t.label, (t).label, label(t.*), (t).pay, pg_typeof(t)::text FROM t ORDER BY t",
+        "SELECT s::t, s::text, to_jsonb(s), to_jsonb(ARRAY[s]), ROW(s.*)::text FROM t s ORDER BY id",
+        "SELECT array_agg(s ORDER BY id)::text, pg_typeof(array_agg(s))::text FROM t s",
+        "SELECT s, s IS NULL, s::t, label(s) FROM other LEFT JOIN t s USING (id) ORDER BY id",
+        "SELECT s, count(*) FROM t s GROUP BY s ORDER BY s",
+        "SELECT DISTINCT v, pg_typeof(v)::text FROM v ORDER BY v",
+        "SELECT (q.s).pay, round((q.s).pay), (q.s).* FROM (SELECT s FROM t s) q ORDER BY 1",
+        "SELECT a = b, a = ROW(1, 1.5, 'abc'::varchar, 'x'::char(2)) FROM t a, t b ORDER BY a.id, b.id",
+        "SELECT id FROM t a WHERE a IN (SELECT b FROM t b WHERE id = 1)",
+        "SELECT t FROM other JOIN t USING (id) WHERE t = 'one'",
+        "SELECT (SELECT s.t FROM other s WHERE id = 1), label(s) FROM t s(a, b) ORDER BY a",
+        "UPDATE t SET tag = 'y' WHERE label(t) = '1x ' RETURNING t, t.label, label(t.*), t::t",
+        "DELETE FROM t WHERE EXISTS (SELECT WHERE t.label = '2') RETURNING *",
+    ):
+        assert results(secret, statement) == results(plain, statement), statement
+    for connection in (plain, secret):
+        connection.execute("CREATE TEMP TABLE kept (r t); INSERT INTO kept SELECT s FROM t s")
+    statement = "SELECT r, (r).pay, pg_typeof((r).pay)::text FROM kept ORDER BY r"
+    assert results(secret, statement) == results(plain, statement)
+
+    masked = "SELECT array_agg(t ORDER BY id)::text, min(label(t)) FROM secret.t"
+    analyst = trusted.connect("analyst", options="-c search_path=secret")
+    assert rows(analyst, masked) == [('{"(1,1.50,XXX,\\"x \\")","(2,,XXX,)"}', "1x ")]
+    hidden = "SELECT array_agg(t ORDER BY id)::text FROM secret.t"
+    assert value(trusted["data_admin"], hidden) == '{"(1,XXX,\\"x \\")","(2,XXX,)"}'
+
+
+def test_replacing_a_view_changes_where_a_column_comes_from(trusted):
+    plain, secret = load_rows(trusted)
+    admin = trusted["data_admin"]
+    for query in (
+        "SELECT id, 2.5::numeric(6,2) AS pay FROM other",
+        "SELECT id, pay FROM t ORDER BY pay",
+        "SELECT id, pay FROM t UNION SELECT id + 2, pay FROM t",
+        "SELECT DISTINCT id, pay FROM t ORDER BY pay",
+    ):
+        for name in ("plain", "secret"):
+            admin.execute(f"SET search_path = {name}; CREATE OR REPLACE VIEW v AS {query}")
+        assert outcome(secret, "SELECT * FROM v ORDER BY id") == outcome(plain, "SELECT * FROM v ORDER BY id")
+    assert failure(admin, "SELECT pay FROM v").sqlstate == "42501"
+    trusted.server.cli("keys", "rotate")
+    assert rows(secret, "SELECT * FROM v ORDER BY id") == rows(plain, "SELECT * FROM v ORDER BY id")
+
+    admin.execute("CREATE VIEW inner_view AS SELECT pay FROM t; CREATE VIEW outer_view AS TABLE inner_view")
+    replace = "CREATE OR REPLACE VIEW inner_view AS SELECT 1::numeric(6,2) AS pay"
+    assert failure(admin, replace).sqlstate == "0A000"
+
+
+def test_a_plain_table_is_sealed_when_it_is_attached(trusted):
+    trusted.load(
+        """CREATE TABLE t (id int, secret varchar(20) CHECK (secret <> '')) PARTITION BY LIST (id);
+           CREATE INDEX ON t (secret); GRANT ALL ON t TO PUBLIC;
+           CREATE TABLE part (LIKE t INCLUDING ALL); INSERT INTO part VALUES (1, 'was in the clear')""",
         "{version: 1, users: {app: {}}, tables: {public.t: {columns: {secret: {encrypt: randomized}}}}}",
     )
-    assert scene["app"].execute("SELECT number_of(t::t) FROM t").fetchall() == [(1,)]
+    trusted.approve("ALTER TABLE t ATTACH PARTITION part FOR VALUES IN (1)")
+    assert rows(trusted["app"], "SELECT * FROM t WHERE secret LIKE 'was%'") == [(1, "was in the clear")]
+    assert trusted.is_sealed("part", "secret")
+    assert failure(trusted["data_admin"], "SELECT secret FROM part").sqlstate == "42501"
