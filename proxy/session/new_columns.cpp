@@ -91,14 +91,24 @@ Task<> fit(const Seat& seat, const policy::Catalog& catalog, Misfit misfit, Exec
                                execution);
 }
 
+// The extension seals the columns of a table that is made a partition or a child.
+bool has_adopted_table(const policy::Catalog& before, const policy::Catalog& after) {
+  return std::ranges::any_of(after.by_oid, [&](const auto& entry) {
+    const policy::Relation* was = before.find(entry.first);
+    return entry.second->has_slot(true) && !entry.second->parents.empty() &&
+           (was == nullptr || was->parents != entry.second->parents);
+  });
+}
+
 }  // namespace
 
-Task<bool> fit_new_columns(const Seat& seat, const policy::Catalog& before, const policy::Catalog& after,
-                           ExecutionPointer execution) {
+Task<bool> fit_new_columns(const Seat& seat, const policy::Plan& plan, const policy::Catalog& before,
+                           const policy::Catalog& after, ExecutionPointer execution) {
   const std::vector<Misfit> misfits = find_misfits(after, seat.jurisdiction.keys, true);
   // Those are the converter's, or must stay sealed.
   const std::vector<Misfit> known = find_misfits(before, seat.jurisdiction.keys, true);
-  bool any = false;
+  bool any = plan.action == "alter table" && has_adopted_table(before, after);
+  if (any) co_await seat.run_as_control(std::string(policy::conversion_script(true)), {}, execution);
   for (const Misfit& misfit : misfits) {
     if (std::ranges::count(known, misfit) > 0) continue;
     co_await fit(seat, after, misfit, execution);

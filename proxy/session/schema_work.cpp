@@ -46,7 +46,7 @@ Task<> SchemaWork::check(const policy::Plan& plan, ExecutionPointer execution) {
   const CatalogPointer before = std::exchange(catalog_, nullptr);
   CatalogPointer after = co_await describe(execution);
   policy::check_schema_change(plan, *before, *after);
-  const bool has_fitted = co_await fit_new_columns(seat_, *before, *after, execution);
+  const bool has_fitted = co_await fit_new_columns(seat_, plan, *before, *after, execution);
   if (has_fitted) {
     has_converted_ = true;
     after = co_await describe(execution);
