@@ -48,6 +48,11 @@ of_tables(number, classid, objid, reason) AS (
   UNION ALL SELECT number, 'pg_class'::regclass, objid, 'it stores whole rows that include the column'
   FROM holders JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = type
   WHERE classid = 'pg_class'::regclass AND (SELECT relkind NOT IN ('c', 'v') FROM pg_class WHERE oid = objid)
+  UNION ALL SELECT number, 'pg_trigger'::regclass, g.oid,
+    'it takes only columns of a plain string type: set the tsvector in a PL/pgSQL trigger'
+  FROM targets t JOIN changes c USING (number) JOIN pg_trigger g ON tgrelid = relid AND tgparentid = 0
+  WHERE form <> 'plain' AND tgfoid IN ('tsvector_update_trigger'::regproc, 'tsvector_update_trigger_column'::regproc)
+    AND position(decode('00', 'hex') || convert_to(c.name, 'UTF8') || decode('00', 'hex') IN tgargs) > 0
   UNION ALL SELECT number, 'pg_publication'::regclass, oid,
     'it publishes all tables, so its subscribers would stop at the working copy'
   FROM changes, pg_publication WHERE puballtables),

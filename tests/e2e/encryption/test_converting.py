@@ -145,7 +145,14 @@ def test_plan_names_what_cannot_survive(trusted):
     assert "lowered" in trusted.server.plan(trusted.text(), check=False).stderr
     assert trusted.apply(check=False).returncode == 1
     trusted["data_admin"].execute("DROP INDEX lowered")
-    trusted["data_admin"].execute("CREATE VIEW mixed AS SELECT visits FROM person UNION SELECT 1.5")
+    trusted["data_admin"].execute(
+        """ALTER TABLE person ADD words tsvector; CREATE TRIGGER search BEFORE INSERT ON person
+           FOR EACH ROW EXECUTE FUNCTION tsvector_update_trigger(words, 'pg_catalog.simple', name)"""
+    )
+    assert "PL/pgSQL trigger" in trusted.server.plan(trusted.text(), check=False).stderr
+    trusted["data_admin"].execute("DROP TRIGGER search ON person")
+    with trusted.server.direct(trusted.database) as engine:
+        engine.execute("CREATE POLICY mixed ON person USING (1 IN (SELECT visits UNION SELECT 1.5))")
     trusted.policy["tables"] = {"public.person": {"columns": {"visits": {"encrypt": "randomized"}}}}
     assert "mixed" in trusted.server.plan(trusted.text(), check=False).stderr
     trusted.policy["tables"] = ENCRYPTED
