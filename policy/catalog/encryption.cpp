@@ -15,7 +15,7 @@ namespace {
 void add_conflict(Catalog& catalog, const ColumnRule& rule, const std::string& message,
                   std::string_view way) {
   catalog.problems.push_back({rule.encrypt.value().place, message + ", which the engine can't open",
-                              fmt::format("{}, or set trusted_engine: true.", way)});
+                              fmt::format("{}, or set trusted_engine: true.", way), true});
 }
 
 bool allows_equality(const Column& column) {

@@ -70,7 +70,7 @@ class Ddl {
         pin_schema(viewer_, tokens_, table, plan_.edits);
     }
     if (statement_.is("IndexStmt") && cannot_be_undone()) check_concurrent_index();
-    if (statement_.is("ViewStmt") && catalog_.trusts_engine && !catalog_.slots.empty()) trace_values();
+    if (statement_.is("ViewStmt") && !catalog_.slots.empty()) trace_view();
     if (!statement_.is("AlterTableStmt")) return;
     const Relation* table = viewer_.resolve(statement_["relation"]);
     if (table == nullptr) return;
@@ -277,6 +277,13 @@ class Ddl {
     Rewrite rewrite(viewer_, tokens_, statement_);
     plan_.sealing = trace_sealed_values(rewrite, statement_, true);
     plan_.edits = std::move(rewrite.edits);
+  }
+
+  // On an untrusted engine this only refuses, before the engine can fail to find an operator for bytea.
+  void trace_view() {
+    if (catalog_.trusts_engine) return trace_values();
+    Rewrite rewrite(viewer_, tokens_, statement_);
+    trace_sealed_values(rewrite, statement_, true);
   }
 
   void keep_sealed(const Relation& table) {

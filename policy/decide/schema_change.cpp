@@ -39,6 +39,7 @@ void check_enforceable(const Catalog& before, const Catalog& after) {
   for (const Problem& problem : after.problems) {
     if (std::ranges::find(before.problems, problem.message, &Problem::message) != before.problems.end())
       continue;
+    if (problem.is_beyond_engine) throw unsupported(problem.message, problem.help);
     throw denied(
         "the policy couldn't be enforced after this statement: " + problem.message,
         problem.help.empty() ? "Have the security administrator change the policy first." : problem.help);

@@ -24,7 +24,8 @@ struct Place {
 struct Problem {
   Place place;
   std::string message;
-  std::string help;  // a suggestion or the way forward; may be empty
+  std::string help;               // a suggestion or the way forward; may be empty
+  bool is_beyond_engine = false;  // an untrusted engine can't do it, as opposed to the policy forbidding it
 };
 
 // what() has a "FILE:LINE:COLUMN: message" line for each problem, with its help indented below.

@@ -48,7 +48,7 @@ void Flow::trace(Node statement) {
     if (!field.has_origin) throw beyond_engine(field, "the result of a scalar subquery");
     sealing_.results[{field.relation->oid, field.sealed->number}] = sealed_column(field);
     // An expanded view's columns come from the tables behind it.
-    if (rewrite_.viewer.must_expand(*field.relation))
+    if (!is_unmasked_ && rewrite_.viewer.must_expand(*field.relation))
       throw beyond_engine(field, "read through a view that computes on hidden data");
   }
 }

@@ -193,7 +193,10 @@ def test_a_planted_default_is_not_copied(planted):
 
 
 def test_later_ddl_cannot_compute_on_ciphertext(opaque):
-    assert "computes on" in refusal(opaque["data_admin"], "CREATE VIEW v AS SELECT length(phone) FROM staff")
+    for query in ("length(phone) FROM staff", "pay * 2 FROM staff", "id FROM staff WHERE phone = '555-0100'"):
+        assert "the engine" in refusal(opaque["data_admin"], f"CREATE VIEW v AS SELECT {query}", "0A000")
+    opaque["data_admin"].execute("CREATE VIEW v AS SELECT id, phone FROM staff")
+    assert value(opaque["app"], "SELECT phone FROM v WHERE id = 1") == "555-0100"
     for statement in ("ALTER TABLE staff ADD CHECK (phone <> '')", "ALTER TABLE staff ALTER pay TYPE int"):
         with pytest.raises(psycopg.Error, match="the engine (has no key|can't open)"):
             opaque.approve(statement)
