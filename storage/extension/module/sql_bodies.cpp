@@ -120,13 +120,14 @@ List* statements_of(Node* standard_body) {
 void store_standard_body(HeapTuple function, Node* raw_body) {
   SQLFunctionParseInfo* parameters = prepare_sql_fn_parse_info(function, nullptr, InvalidOid);
   List* queries = NIL;
+  Query* query = nullptr;
   for (Node* raw : Each<Node>{statements_of(raw_body)}) {
-    Query* query = analyze_statement(raw, creation.text, parameters);
+    query = analyze_statement(raw, creation.text, parameters);
     if (query->commandType == CMD_UTILITY)
       fail(ERRCODE_FEATURE_NOT_SUPPORTED, "SELECT INTO is not yet supported in unquoted SQL function body");
     queries = lappend(queries, query);
   }
-  Node* body = IsA(raw_body, List) ? as_node(lappend(NIL, queries)) : as_node(linitial(queries));
+  Node* body = IsA(raw_body, List) ? as_node(lappend(NIL, queries)) : as_node(query);
   Relation catalog = table_open(ProcedureRelationId, RowExclusiveLock);
   int column = Anum_pg_proc_prosqlbody;
   Datum value = CStringGetTextDatum(nodeToString(body));
