@@ -57,7 +57,6 @@ void write_library(ControlConnection& connection) {
   const std::string object =
       connection.query("SELECT lo_from_bytea(0, decode($1, 'hex'))", {hex(extension::library_image())})[0][0];
   connection.query("SELECT lo_export($1, $2)", {object, library_path()});
-  connection.query("SELECT lo_unlink($1)", {object});
 }
 
 void create_objects(ControlConnection& connection) {
@@ -77,11 +76,14 @@ void repoint_functions(ControlConnection& connection, const std::string& old_pat
 }
 
 void update(ControlConnection& connection) {
+  connection.run("SELECT pg_advisory_xact_lock(500135584116)");
   // Rewriting a library would crash whoever has loaded it. Databases share the file, so the lock is on a
-  // shared catalog, in a mode that lets everyone else read and write it.
-  connection.run("LOCK TABLE pg_shdescription IN SHARE UPDATE EXCLUSIVE MODE");
+  // shared catalog, in a mode that lets everyone else read and write it. It is given back at once, since one
+  // policy may need it in several databases; the file stays.
+  connection.run("SAVEPOINT library; LOCK TABLE pg_shdescription IN SHARE UPDATE EXCLUSIVE MODE");
   const Installed installed = find_installed(connection);
   if (!installed.library_intact) write_library(connection);
+  connection.run("ROLLBACK TO library; RELEASE library");
   if (installed.library_in_use.empty()) {
     create_objects(connection);
   } else if (installed.library_in_use != library_path()) {

@@ -68,7 +68,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         server = Server(Path(folder) / "server").init()
         cost = run(TRIAS.with_name("audit_driver"), server.folder, records).stdout.split()[-1]
-        print(f"\nAn audit log of {records:,} records, written in {cost} µs each. Medians of {ROUNDS} runs.\n")
+        print(
+            f"\nAn audit log of {records:,} records, written in {cost} µs each. Medians of {ROUNDS} runs.\n"
+        )
         server.start()
         try:
             report(server, records)
