@@ -74,8 +74,8 @@ bool kind_includes(std::string_view kind, std::string_view narrower) {
 }
 
 bool can_touch_table(std::string_view kind) {
-  static const Names others{"admin", "login", "begin", "commit", "rollback", "savepoint",
-                            "set",   "reset", "show",  "listen", "notify"};
+  static const Names others{"admin", "login", "begin",  "commit", "rollback", "savepoint", "set",
+                            "reset", "show",  "listen", "notify", "execute",  "fetch"};
   return !others.contains(kind) && !kind_includes("admin", kind);
 }
 

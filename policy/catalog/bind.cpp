@@ -292,6 +292,10 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
     catalog->slots[slot.id] = slot;
   }
   for (const std::string& name : root["referenced"].texts()) catalog->referenced.insert(name);
+  for (const Node& cascade : root["cascades"].items()) {
+    if (const Relation* table = catalog->find(static_cast<std::uint32_t>(cascade["to"].integer())))
+      catalog->cascades.emplace(cascade["from"].text(), table->display());
+  }
   for (const char* list : {"types", "sequences"}) {
     for (const std::string& name : root[list].texts()) catalog->supports.insert(name);
   }

@@ -41,6 +41,7 @@ Facts facts_of(const Catalog* catalog, bool only_protection) {
     if (!only_protection) add(catalog->ambiguous.contains(name), relation.definition);
   }
   for (const auto& [name, routine] : catalog->privileged) facts[name].insert(routine.digest);
+  for (const auto& [name, call] : catalog->indirect) facts[name].insert("calls " + call.routine);
   return facts;
 }
 

@@ -136,6 +136,13 @@ struct PrivilegedRoutine {
   std::set<const TableRule*> reads;
 };
 
+// A routine that reaches protected data, and that a relation's own code calls.
+struct IndirectCall {
+  std::string routine;
+  bool on_write = false;
+  bool is_callers = false;  // its result can reach the client, who must then be among its callers
+};
+
 struct Catalog {
   std::shared_ptr<const Policy> policy;
   std::vector<const TableRule*> rules;  // those for this database
@@ -151,10 +158,12 @@ struct Catalog {
   NameSet protected_names;  // of tables, whether or not they exist
   NameSet ambiguous;        // names of relations here that may also mean another
   NameSet referenced;       // tables from which a foreign key's cascade reaches a protected one
-  NameSet supports;         // types, sequences and indexes that protected tables rest on
+  std::multimap<std::string, std::string, std::less<>> cascades;  // to the tables that a change there changes
+  NameSet supports;  // types, sequences and indexes that protected tables rest on
 
   std::vector<StoredCode> code;
   std::multimap<std::string, PrivilegedRoutine, std::less<>> privileged;
+  std::multimap<std::string, IndirectCall, std::less<>> indirect;  // by the relation, or a view of it
   NameSet tainted;            // relations whose use would run unapproved code
   NameSet copies;             // materialized views of protected data
   Mentions trusted_mentions;  // of code that sees raw values: a namesake would be handed them

@@ -28,6 +28,10 @@ reached AS (
 referenced AS (
   SELECT oid FROM tables
   UNION SELECT confrelid FROM pg_constraint JOIN referenced ON conrelid = referenced.oid AND contype = 'f'),
+cascades AS (
+  SELECT oid, oid AS reaches FROM tables
+  UNION SELECT confrelid, reaches FROM pg_constraint JOIN cascades ON conrelid = cascades.oid AND contype = 'f'
+    AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd'))),
 types AS (
   SELECT atttypid AS oid FROM pg_attribute JOIN tables ON attrelid = tables.oid WHERE atttypid >= 16384
   UNION SELECT reltype FROM pg_class JOIN tables USING (oid)
@@ -179,6 +183,8 @@ SELECT json_build_object(
     JOIN pg_roles o ON o.oid = c.relowner LEFT JOIN named ON named.oid = c.oid
     LEFT JOIN trias_private.bindings b ON b.relid = c.oid LEFT JOIN pg_partitioned_table p ON partrelid = c.oid),
   'referenced', ARRAY(SELECT relname FROM pg_class JOIN referenced USING (oid)),
+  'cascades', (SELECT json_agg(json_build_object('from', relname, 'to', reaches::bigint))
+    FROM pg_class JOIN cascades USING (oid) WHERE oid <> reaches),
   'types', ARRAY(SELECT typname FROM pg_type JOIN types USING (oid)),
   'sequences', ARRAY(SELECT s.relname FROM pg_class s WHERE s.relkind = 'S' AND s.oid IN (
     SELECT objid FROM pg_depend JOIN tables ON refobjid = tables.oid WHERE classid = 'pg_class'::regclass
@@ -201,6 +207,9 @@ SELECT json_build_object(
       'name', CASE WHEN kind LIKE '%view' THEN pg_describe_object('pg_class'::regclass, relation, 0)
               ELSE pg_describe_object(class::regclass, id, 0) END,
       'relation_name', (SELECT relname FROM pg_class WHERE oid = relation),
+      'users', ARRAY(WITH RECURSIVE above(oid) AS (
+          SELECT relation UNION SELECT reader FROM view_reads JOIN above ON source = above.oid)
+        SELECT relname FROM above JOIN pg_class USING (oid)),
       'symbol', CASE kind WHEN 'operator' THEN tree END,
       'transitions', (SELECT array_remove(ARRAY[tgoldtable, tgnewtable], NULL) FROM pg_trigger t
                       WHERE kind = 'trigger' AND t.oid = id),

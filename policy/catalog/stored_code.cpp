@@ -34,6 +34,7 @@ class Reviewer {
   void review() {
     for (const Node& node : description_["routines"].items()) read_routine(node);
     check_listed_routines();
+    add_calls_through_views();
     find_privileged();
     find_handlers();
     for (const auto& [name, routine] : routines_) add_routine(routine);
@@ -85,6 +86,37 @@ class Reviewer {
       if (!applies_here(rule.name) || matched.contains(&rule)) continue;
       catalog_.missing.push_back(
           {rule.place, "there is no routine " + rule.name.display(), suggest(rule.name.display(), known)});
+    }
+  }
+
+  void add_calls_through_views() {
+    for (const Node& item : description_["code"].items()) {
+      if (item["kind"].text() != "view") continue;
+      const std::vector<std::string> views = item["users"].texts();
+      for (auto& [name, routine] : routines_) {
+        if (first_common(views, routine.body.mentions.relations) == nullptr) continue;
+        for (const std::string& function : item["calls"].texts())
+          routine.body.mentions.calls.insert(function);
+      }
+    }
+  }
+
+  bool reaches_protected(const std::string& function) const {
+    const auto [first, end] = catalog_.privileged.equal_range(function);
+    return std::any_of(first, end,
+                       [](const auto& entry) { return entry.second.opaque || !entry.second.reads.empty(); });
+  }
+
+  void add_indirect_calls(Node item, StoredCode& code) {
+    const std::string_view kind = item["kind"].text();
+    for (const std::string& function : item["calls"].texts()) {
+      if (!reaches_protected(function) || kind == "materialized view") continue;
+      // A domain's code runs under no relation's name, so its callers can't be checked.
+      if (item["users"].items().empty()) code.stands_as_found = false;
+      for (const std::string& relation : item["users"].texts()) {
+        catalog_.indirect.emplace(relation, IndirectCall{function, !is_one_of(kind, {"view", "policy"}),
+                                                         !is_one_of(kind, {"trigger", "policy", "rule"})});
+      }
     }
   }
 
@@ -244,6 +276,7 @@ class Reviewer {
         calls_routine = true;
       }
     }
+    add_indirect_calls(item, code);
     if (code.reason.empty()) {
       if (handles && (kind == "trigger" || (calls_routine && is_one_of(kind, {"cast", "operator"})))) {
         code.reason = handles_columns;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "policy/decide/decide.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
 
@@ -30,6 +31,13 @@ void check_caller(const PrivilegedRoutine& routine, const Viewer& viewer) {
   }
 }
 
+void note_routine(const PrivilegedRoutine& routine, Plan& plan) {
+  plan.sensitive = plan.sensitive || routine.opaque || !routine.reads.empty();
+  plan.footprint.may_write = true;
+  for (const TableRule* table : routine.reads) plan.relations.insert(rule_key(*table));
+  if (routine.rule != nullptr) plan.footprint.policy_rules.insert("routines." + routine.rule->name.display());
+}
+
 }  // namespace
 
 void check_closed_functions(const Mentions& mentions, bool by_any_name) {
@@ -52,18 +60,24 @@ void check_revealing_functions(const Mentions& mentions) {
 }
 
 void check_callers(const Mentions& mentions, const Viewer& viewer, Plan& plan) {
+  const Catalog& catalog = viewer.catalog;
+  const bool uses_rows = is_query(plan.action) || plan.action == "copy" || plan.actions.contains("select");
   for (const std::string& name : mentions.names) {
-    for (auto [entry, end] = viewer.catalog.privileged.equal_range(name); entry != end; ++entry) {
+    for (auto [entry, end] = catalog.privileged.equal_range(name); entry != end; ++entry) {
       const PrivilegedRoutine& routine = entry->second;
       if (!mentions.calls.contains(name) &&
           !(routine.takes_one_argument && mentions.attributes.contains(name)))
         continue;
-      plan.sensitive = plan.sensitive || routine.opaque || !routine.reads.empty();
-      plan.footprint.may_write = true;
-      for (const TableRule* table : routine.reads) plan.relations.insert(rule_key(*table));
-      if (routine.rule != nullptr)
-        plan.footprint.policy_rules.insert("routines." + routine.rule->name.display());
+      note_routine(routine, plan);
       check_caller(routine, viewer);
+    }
+    if (!uses_rows || !mentions.relations.contains(name)) continue;
+    for (auto [call, last] = catalog.indirect.equal_range(name); call != last; ++call) {
+      if (call->second.on_write && plan.only_reads) continue;
+      for (auto [entry, end] = catalog.privileged.equal_range(call->second.routine); entry != end; ++entry) {
+        note_routine(entry->second, plan);
+        if (call->second.is_callers) check_caller(entry->second, viewer);
+      }
     }
   }
 }

@@ -36,8 +36,8 @@ bool only_steers_session(const Outline& outline) {
 }
 
 bool is_watched(const Catalog& catalog, std::string_view name) {
-  return catalog.is_sensitive(name) || catalog.privileged.contains(name) || is_statistics_view(name) ||
-         may_show_slots(catalog, name) || may_show_defaults(catalog, name) ||
+  return catalog.is_sensitive(name) || catalog.privileged.contains(name) || catalog.indirect.contains(name) ||
+         is_statistics_view(name) || may_show_slots(catalog, name) || may_show_defaults(catalog, name) ||
          is_one_of(name, {"create", "execute"});
 }
 
@@ -83,6 +83,8 @@ class Decider {
     const bool queries = !steers && is_query(plan_.action);
     plan_.reusable = steers || queries;
     plan_.is_routine = plan_.reusable && !plan_.actions.contains("create table") && !locks_protected();
+    if (context_.catalog != nullptr) note_cascades();
+    if (context_.watchlist != nullptr || context_.has_general_rule) check_nested_execute();
     if (context_.is_pg_dump) hide_own_objects(tokens_, plan_);
     if (context_.watchlist != nullptr) watch_names(tokens_, mentions_, context_, plan_);
     const ProbeNeeds probes = steers ? ProbeNeeds() : trace_rows();
@@ -122,6 +124,29 @@ class Decider {
 
   bool locks_protected() const { return plan_.action == "lock" && names_protected(); }
 
+  void note_cascades() {
+    if (first_common(NameSet{"update", "delete", "merge"}, plan_.actions) == nullptr) return;
+    for (const std::string& name : mentions_.relations) {
+      for (auto [entry, end] = context_.catalog->cascades.equal_range(name); entry != end; ++entry) {
+        plan_.is_routine = false;
+        plan_.relations.insert(entry->second);
+      }
+    }
+  }
+
+  // The prepared statement would run without its rules.
+  void check_nested_execute() const {
+    const bool analyzes = mentions_.names.contains("analyze") || mentions_.names.contains("analyse");
+    if (plan_.action != "create table" && !(plan_.action == "explain" && analyzes)) return;
+    for (std::size_t index = 1; index < tokens_.size(); ++index) {
+      if (!tokens_.is(index, "execute") || !tokens_.is_name(index + 1) ||
+          !is_one_of(tokens_, index - 1, {"as", "analyze", "analyse", "verbose", ")"}))
+        continue;
+      throw unsupported("EXECUTE can't be part of another statement where audit rules apply",
+                        "Write the query itself in its place.");
+    }
+  }
+
   // Before anything can be refused, so that a refusal's record is whole too.
   ProbeNeeds trace_rows() {
     const bool copies_query = plan_.action.starts_with("create") && mentions_.names.contains("as");
@@ -129,7 +154,8 @@ class Decider {
     const bool is_watched = context_.watchlist != nullptr &&
                             first_common(mentions_.names, context_.watchlist->relations) != nullptr;
     if (!is_watched && !names_protected()) {
-      if (!context_.is_all_audited || tokens_.size() > max_tokens_for_columns) return {};
+      const bool is_audited = context_.has_general_rule || context_.subject.role() != AdminRole::none;
+      if (!is_audited || tokens_.size() > max_tokens_for_columns) return {};
       try {
         parsed();
       } catch (const Refusal&) {  // the engine may know better

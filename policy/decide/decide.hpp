@@ -17,7 +17,7 @@ struct Context {
   const Schemas& schemas;
   bool is_pg_dump = false;
   const Watchlist* watchlist = nullptr;  // null in a database where no audit rule names a table
-  bool is_all_audited = false;           // so a statement's columns are wanted, whatever its tables
+  bool has_general_rule = false;         // an audit rule that names no table covers the account
 };
 
 // The tokens are those of one statement, with plain names. A refusal comes back inside the plan.

@@ -19,7 +19,10 @@ std::size_t size_without_semicolons(const Tokens& tokens) {
 std::string action_of(const Tokens& tokens) {
   if (is_one_of(tokens, 0, {"(", "values", "table"})) return "select";
   if (tokens.is(0, "with")) {
-    const std::size_t verb = clause_end(tokens, 1, {"select", "insert", "update", "delete", "merge"});
+    std::size_t verb = 0;
+    do {  // past WITH queries that are named like one
+      verb = clause_end(tokens, verb + 1, {"select", "insert", "update", "delete", "merge"});
+    } while (verb < tokens.size() && is_one_of(tokens, verb - 1, {"with", "recursive", ","}));
     return std::string(tokens.has_kind(verb, TokenKind::word) ? tokens.spelling(verb) : "select");
   }
   if (!tokens.has_kind(0, TokenKind::word)) return "unknown";
@@ -35,6 +38,36 @@ std::string action_of(const Tokens& tokens) {
                      two_words ? tokens.spelling(kind + 1) : "");
 }
 
+// After a quote that wasn't doubled, as in 'O'Brien', the rest of the value reads as SQL.
+bool may_end_early(const Tokens& tokens, std::size_t index) {
+  if (!tokens.has_kind(index, TokenKind::string) || index + 1 == tokens.size()) return false;
+  return tokens.irregular() ||
+         (tokens[index + 1].begin == tokens[index].end && tokens.has_kind(index + 1, TokenKind::word) &&
+          !is_one_of(tokens, index + 1, {"and", "or", "as", "from", "where", "then", "else", "end", "when"}));
+}
+
+// Mentions finds only the places where a query can have a relation.
+void add_ddl_objects(const Tokens& tokens, Outline& outline) {
+  const bool is_on_table = is_one_of(outline.action, {"grant", "revoke", "create index", "create trigger",
+                                                      "create policy", "drop trigger", "drop policy"});
+  const bool is_upkeep = is_one_of(outline.action, {"vacuum", "analyze", "cluster"});
+  if (!is_on_table && !is_upkeep && !is_one_of(tokens, 0, {"create", "alter", "drop", "refresh"})) return;
+  const Words fillers{"if",   "not",     "exists",  "only",   "concurrently", "of",
+                      "full", "verbose", "analyze", "freeze", "table"};
+  for (std::size_t index = 0; index < tokens.size(); ++index) {
+    const bool leads = is_one_of(tokens, index, {"view", "references", "inherits"}) ||
+                       (tokens.is(index, "partition") && !tokens.is(index + 1, "by")) ||
+                       (index == 0 && is_upkeep) || (is_on_table && tokens.is(index, "on"));
+    if (!leads) continue;
+    std::size_t name = index + 1;
+    if (tokens.is(name, "(")) name = is_upkeep ? tokens.closing(name) + 1 : name + 1;
+    while (is_one_of(tokens, name, fillers)) ++name;
+    if (tokens.is_name(name) &&
+        !is_one_of(tokens, name, {"all", "schema", "database", "function", "sequence"}))
+      outline.relations.emplace(tokens.spelling(name_end(tokens, name) - 1));
+  }
+}
+
 // A password that is mistyped, without its quotes or with the wrong ones, is no constant to the lexer.
 std::string shape_of(const Tokens& tokens) {
   const std::size_t size = size_without_semicolons(tokens);
@@ -42,6 +75,9 @@ std::string shape_of(const Tokens& tokens) {
       is_one_of(tokens, 0, {"create", "alter"}) && is_one_of(tokens, 1, {"role", "user", "group"});
   std::size_t end = names_role ? 0 : size;
   while (end < size && !is_one_of(tokens, end - 1, {"password", "identified"})) ++end;
+  for (std::size_t index = 0; index < end; ++index) {
+    if (may_end_early(tokens, index)) end = index;
+  }
   std::string shape;
   tokens.append_shape(shape, 0, end);
   return end < size ? shape + " ?" : shape;
@@ -75,15 +111,17 @@ void note_actions(const Tokens& tokens, const Mentions& mentions, Outline& outli
   const std::string& action = outline.action;
   outline.actions.insert(action);
   const bool wraps = is_one_of(action, {"explain", "prepare", "declare", "copy"});
-  const bool may_hold_others = wraps || action == "select" || is_one_of(action, writes);
+  const bool may_hold_others =
+      wraps || is_one_of(action, {"select", "create table"}) || is_one_of(action, writes);
   for (std::size_t index = 1; may_hold_others && index < tokens.size(); ++index) {
-    const bool is_prepared = action == "prepare" && tokens.is(index - 1, "as");
+    const bool is_prepared = is_one_of(action, {"prepare", "create table"}) && tokens.is(index - 1, "as");
     if (!tokens.has_kind(index, TokenKind::word) || (is_label(tokens, index) && !is_prepared)) continue;
     const std::string_view word = tokens.spelling(index);
     const bool may_be_verb = wraps ? !is_one_of(tokens, index - 1, {"for", "key"})
                                    : is_one_of(tokens, index - 1, {"(", ")", "do", "then"});
     if (may_be_verb && is_one_of(word, writes)) outline.actions.emplace(word);
-    if (wraps && is_one_of(word, {"select", "table"})) outline.actions.emplace("select");
+    if (word == "select" || (word == "table" && (action != "create table" || is_prepared)))
+      outline.actions.emplace("select");
     if (word == "into" && !is_one_of(tokens, index - 1, writes)) outline.actions.emplace("create table");
   }
   if (action == "copy")
@@ -106,6 +144,7 @@ Outline outline_of(const Tokens& tokens, const Mentions& mentions) {
   note_actions(tokens, mentions, outline);
   if (outline.effect != Effect::fetch && !outline.shape.ends_with("password ?"))
     outline.relations = mentions.relations;
+  add_ddl_objects(tokens, outline);
   const bool sets = tokens.is(0, "set") || tokens.is(0, "reset");
   outline.may_set_end_user =
       outline.effect == Effect::discard || is_one_of(outline.action, {"do", "call"}) ||

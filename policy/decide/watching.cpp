@@ -38,7 +38,12 @@ class Lookout {
 
   void touch(const Reach& reach) {
     for (const auto& [index, action] : reach) {
-      touch(index, action);
+      if (index == any_table) {
+        plan_.footprint.is_opaque = true;
+      } else {
+        touch(index, action);
+        if (plan_.action == "call" || plan_.action == "do") touch(index, plan_.action);
+      }
       if (action != "select") plan_.footprint.may_write = true;
     }
   }
@@ -70,6 +75,15 @@ bool reads_columns_of(const WatchRule& rule, const Source& source, const Encount
          });
 }
 
+// An assignment can copy a value to where the rule doesn't look.
+bool reads_target(Node write, const WatchRule& rule) {
+  const auto has_column = [](Node part) { return !References(part).all().empty(); };
+  return write["returningList"] ||
+         (rule.is_fine_grained() &&
+          (has_column(write["targetList"]) || has_column(write["mergeWhenClauses"]) ||
+           has_column(write["onConflictClause"]["targetList"])));
+}
+
 bool analyzes(Node explain) {
   return std::ranges::any_of(explain["options"].items(),
                              [](Node option) { return option["defname"].text() == "analyze"; });
@@ -82,13 +96,14 @@ void watch_names(const Tokens& tokens, const Mentions& mentions, const Context& 
   Lookout lookout(context, plan);
   if (plan.action == "do") return lookout.touch(list.reach_of(tokens.text()));
   const bool runs_code = is_query(plan.action) || is_one_of(plan.action, {"copy", "create table", "refresh"});
-  const bool writes = !plan.only_reads;
-  for (const std::string& name : runs_code ? mentions.names : NameSet()) {
-    if (!mentions.may_call(name) && !mentions.relations.contains(name)) continue;
-    if (list.dynamic.contains(name)) plan.footprint.is_opaque = plan.footprint.may_write = true;
-    if (const auto found = list.on_use.find(name); found != list.on_use.end()) lookout.touch(found->second);
-    if (const auto found = list.on_write.find(name); writes && found != list.on_write.end())
-      lookout.touch(found->second);
+  for (const std::string& name : runs_code || plan.action == "truncate" ? mentions.names : NameSet()) {
+    const bool is_operator = std::ispunct(static_cast<unsigned char>(name[0])) != 0;
+    if (mentions.may_call(name) || mentions.relations.contains(name) || is_operator ||
+        list.types.contains(name) || !runs_code)
+      lookout.touch(list.set_off_by(name, plan.actions));
+  }
+  for (std::size_t index = 0; plan.action == "drop schema" && index < list.watches.size(); ++index) {
+    if (mentions.names.contains(list.watches[index].rule.table.schema)) lookout.touch(index, "drop table");
   }
   if (is_query(plan.action) || plan.action == "copy" || plan.effect != Effect::none) return;
   for (std::size_t index = 0; index < tokens.size(); ++index) {
@@ -110,8 +125,9 @@ ProbeNeeds watch_rows(Node statement, const Tokens& tokens, const Viewer* viewer
   Probes probes(tokens, viewer, needs);
   Lookout lookout(context, plan);
   const bool explains = statement.is("ExplainStmt");
-  // A plan would show the probe, and a materialized view would keep it.
-  const bool takes_probes = !explains && statement["objtype"].text() != "OBJECT_MATVIEW";
+  // A plan would show the probe, a materialized view would keep it, and a held cursor would run it at COMMIT.
+  const bool takes_probes =
+      !explains && !plan.outlives_transaction && statement["objtype"].text() != "OBJECT_MATVIEW";
   for (const Encounter& encounter : encounters) {
     if (encounter.watched == nullptr) continue;
     const Use& use = encounter.use;
@@ -122,7 +138,7 @@ ProbeNeeds watch_rows(Node statement, const Tokens& tokens, const Viewer* viewer
       for (const std::string& action : use.is_target ? writes_of(use.statement) : NameSet())
         lookout.touch(source.watch, action);
       const Watch* watch = lookout.concerned(source.watch, "select");
-      if (watch == nullptr || (use.is_target && !use.statement["returningList"]) ||
+      if (watch == nullptr || (use.is_target && !reads_target(use.statement, watch->rule)) ||
           (watch->fault.empty() && !reads_columns_of(watch->rule, source, encounter, viewer)))
         continue;
       lookout.note(*watch, watch->rule.is_fine_grained() && watch->fault.empty() && takes_probes &&

@@ -299,6 +299,8 @@ BEGIN
     UNION ALL SELECT xmin FROM pg_inherits
     UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
     UNION ALL SELECT xmin FROM pg_rewrite WHERE oid >= 16384
+    UNION ALL SELECT xmin FROM pg_policy
+    UNION ALL SELECT xmin FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid >= 16384
     UNION ALL SELECT xmin FROM pg_trigger) rows(version));
 END $$;
 

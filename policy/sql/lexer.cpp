@@ -317,7 +317,8 @@ void Tokens::append_shape(std::string& out, std::size_t first, std::size_t last)
   for (std::size_t i = first; i < std::min(last, size()); ++i) {
     const Token& token = tokens_[i];
     if (i > first && tokens_[i - 1].end != token.begin) out += ' ';
-    if (token.kind == TokenKind::string || token.kind == TokenKind::number) {
+    const bool is_boolean = (is(i, "true") || is(i, "false")) && !is(i - 1, "is") && !is(i - 2, "is");
+    if (token.kind == TokenKind::string || token.kind == TokenKind::number || is_boolean) {
       out += '?';
     } else {
       out += source(i);

@@ -72,9 +72,10 @@ class Tokens {
   // The ) or ] that closes the bracket at `open`; size() if none does.
   std::size_t closing(std::size_t open) const;
 
-  // Appends tokens [first, last) as written, with ? for each string and number, and one space wherever there
-  // was white space or a comment. An unterminated string, name or comment becomes ? too. Holds no values.
-  // The operator ? looks the same as a constant here, so texts of one shape may still parse differently.
+  // Appends tokens [first, last) as written, with ? for each string, number and boolean, and one space
+  // wherever there was white space or a comment. An unterminated string, name or comment becomes ? too. Holds
+  // no values. The operator ? looks the same as a constant here, so texts of one shape may still parse
+  // differently.
   void append_shape(std::string& out, std::size_t first, std::size_t last) const;
 
   // The text with each comment turned into spaces, so offsets stay. Give libpg_query this, not the text: it

@@ -40,7 +40,8 @@ std::size_t next_clause(const Tokens& tokens, std::size_t token) {
     token = clause_end(tokens, token,
                        {"where", "group", "having", "window", "order", "limit", "offset", "fetch", "for",
                         "union", "intersect", "except", "returning", "on", "with"});
-    const bool goes_on = (tokens.is(token, "on") && !tokens.is(token + 1, "conflict")) ||
+    const bool goes_on = (tokens.is(token, "on") && !(tokens.is(token + 1, "conflict") &&
+                                                      is_one_of(tokens, token + 2, {"(", "do", "on"}))) ||
                          (tokens.is(token, "with") && !is_one_of(tokens, token + 1, {"data", "no"})) ||
                          (tokens.is(token, "for") && tokens.is(token - 1, "collation"));
     if (!goes_on) return token;
@@ -66,6 +67,7 @@ class Anchors {
   }
 
   void add(Node node, std::size_t shortest) {
+    if (node.is("FuncCall") || node.is("GroupingFunc")) return;  // it may be an outer query's aggregate
     if (node.is("SubLink")) return add(node["testexpr"], shortest);
     if (!node.is("ColumnRef"))
       return node.for_each_child([&](std::string_view, Node child) { add(child, shortest); });
@@ -129,7 +131,10 @@ bool Probes::add(const Encounter& encounter, const Source& source, const WatchRu
   if (clause == nullptr) return false;
 
   const std::string alias(alias_of(use.range_var));
-  const std::string qualifier = is_inner ? "" : quote_name(alias) + ".";
+  std::string qualifier = is_inner ? "" : quote_name(alias) + ".";
+  // Its namesake from another schema may be beside it.
+  if (use.range_var["schemaname"] && !use.range_var["alias"] && encounter.guarded == nullptr)
+    qualifier.insert(0, quote_name(encounter.watched->schema) + ".");
   const std::string condition = rule.condition.sql([&](const std::string& column) {
     const std::string& own = source.passes.at(column);
     return fmt::format("CAST({}{} AS {})", qualifier, quote_name(own), encounter.watched->column(own)->type);

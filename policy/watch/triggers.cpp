@@ -77,7 +77,7 @@ std::string watch_triggers_script(const Watchlist& list, const NameSet& installe
       if (table.triggers.contains(name)) continue;
       script += fmt::format(
           "CREATE OR REPLACE FUNCTION trias_private.{0}() RETURNS trigger LANGUAGE plpgsql "
-          "SET search_path = pg_catalog, pg_temp AS {1};\n"
+          "SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET datestyle = iso AS {1};\n"
           "DROP TRIGGER IF EXISTS {0} ON {2};\n"
           "CREATE TRIGGER {0} AFTER {3} ON {2} FOR EACH ROW EXECUTE FUNCTION trias_private.{0}();\n",
           name, quote_literal(body_of(watch.rule, table)), table.sql_name(), events_of(watch.rule, table));

@@ -71,9 +71,12 @@ void judge(Watch& watch, const Relation& table, const WatchBinding& binding) {
 
 // The audit administrator could otherwise learn protected values from when the rule fires.
 void require_approval(Watch& watch, const Relation& relation, const Catalog* catalog) {
-  if (watch.rule.digest.empty() || catalog == nullptr || catalog->find(relation.oid) == nullptr ||
+  if (watch.rule.digest.empty() || catalog == nullptr ||
       catalog->policy->approved.contains(watch.rule.digest))
     return;
+  const bool shows_protected = catalog->copies.contains(relation.name) ||
+                               (relation.is_view() && catalog->indirect.contains(relation.name));
+  if (catalog->find(relation.oid) == nullptr && !shows_protected) return;
   watch.needs_approval = true;
   if (!watch.fault.empty()) return;
   watch.fault =
@@ -126,6 +129,7 @@ std::shared_ptr<const Watchlist> bind_watchlist(const WatchBinding& binding, std
     for (const Source& source : relation.sources)
       require_approval(list->watches[source.watch], relation, binding.catalog);
   }
+  for (const std::string& type : document.root()["types"].texts()) list->types.insert(type);
   note_triggers(*list);
   follow_views(*list);
   follow_code(*list, document.root()["routines"], document.root()["links"]);

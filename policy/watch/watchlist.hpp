@@ -50,17 +50,22 @@ struct WatchedRelation : Relation {
 
 // What stored code may do to a watched table: an index into Watchlist::watches, and an action.
 using Reach = std::set<std::pair<std::size_t, std::string>>;
+// In the place of an index, for code that builds its SQL.
+inline constexpr std::size_t any_table = SIZE_MAX;
 
 struct Watchlist {
   std::vector<Watch> watches;
   std::string fingerprint;
   std::multimap<std::string, WatchedRelation, std::less<>> relations;
   NameSet ambiguous;
-  std::map<std::string, Reach, std::less<>> on_use;  // by the name of a routine, or of a view that calls one
-  std::map<std::string, Reach, std::less<>>
-      on_write;     // by the name of a table, through triggers and cascades
-  NameSet dynamic;  // routines that may build their SQL, and views of them
+  // By the name of a routine, operator or domain, or of a relation whose every use runs code.
+  std::map<std::string, Reach, std::less<>> on_use;
+  // By a relation's name and a kind of write: through its triggers, defaults, checks and cascades.
+  std::map<std::pair<std::string, std::string>, Reach> on_write;
+  NameSet types;  // among those names
 
+  // What stored code reaches, when a statement with these actions has this name.
+  Reach set_off_by(const std::string& name, const NameSet& actions) const;
   // For the text of a routine or a DO block.
   Reach reach_of(std::string_view code) const;
 };

@@ -8,7 +8,7 @@ namespace trias::policy {
 
 // Gives each view its sources.
 void follow_views(Watchlist& list);
-// Fills in on_use, on_write and dynamic, from the parts of the engine's description.
+// Fills in on_use and on_write, from the parts of the engine's description.
 void follow_code(Watchlist& list, Node routines, Node links);
 
 }  // namespace trias::policy

@@ -17,6 +17,7 @@ bool keeps_rows(Node select) {
     keeps = keeps && is_one_of(field, {"targetList", "fromClause", "whereClause", "sortClause", "limitCount",
                                        "limitOffset", "lockingClause"});
   });
+  select["targetList"].for_each_descendant([&](Node node) { keeps = keeps && !node["over"]; });
   return keeps;
 }
 

@@ -31,7 +31,9 @@ bool WatchKeeper::is_current(const policy::Watchlist& list, const Rules& rules) 
 WatchKeeper::ListPointer WatchKeeper::read(const Rules& rules, const policy::Catalog* catalog, bool patient) {
   const auto find_fault = [&](const std::string& check) -> std::string {
     try {
-      connection().run("PREPARE condition AS " + check + "; DEALLOCATE condition");
+      // So that a date which clients could read in two ways fails.
+      connection().run("SET LOCAL datestyle = 'ISO, YMD'; PREPARE condition AS " + check +
+                       "; DEALLOCATE condition");
       return {};
     } catch (const EngineError& error) {
       if (!error.sqlstate.starts_with("42") && !error.sqlstate.starts_with("22")) throw;

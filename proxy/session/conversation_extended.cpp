@@ -135,6 +135,7 @@ Task<> Conversation::on_execute(Message message) {
     // More rows of a suspended portal, or of a cursor. Whatever else the statement does has been done.
     execution = made_up("fetch", std::nullopt);
     execution->subject = portal->subject;
+    execution->origin = portal;
     if (portal->plan().route != policy::Route::forward)
       execution->refusal.emplace("55000", fmt::format("portal \"{}\" cannot be run", name));
   }

@@ -153,7 +153,7 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
   const std::uint64_t serial = seat_.database.serial();
   Companions companions(planner_.minds_transaction_end(), seat_.database.regime()->is_watched);
   std::vector<ExecutionPointer> executions;
-  std::map<std::string, StatementPointer> declared;  // cursors that the ledger has yet to hear of
+  std::map<std::string, ExecutionPointer> declared;  // cursors that the ledger has yet to hear of
   std::string edited;
   Statement::Position position;
   const char* done = text.data();
@@ -167,9 +167,11 @@ Task<bool> Conversation::send_whole(std::string_view text, Message message) {
     executions.push_back(execution_of(statement));
     if (runner_.needs_check(statement->plan())) co_await runner_.check(executions.back());
     const policy::Plan& plan = statement->plan();
-    if (plan.effect == Effect::declare) declared[plan.handle] = statement;
-    if (plan.effect == Effect::fetch && declared.contains(plan.handle))
-      executions.back()->subject = declared[plan.handle];
+    if (plan.effect == Effect::declare) declared[plan.handle] = executions.back();
+    if (plan.effect == Effect::fetch && declared.contains(plan.handle)) {
+      executions.back()->origin = declared[plan.handle];
+      executions.back()->subject = declared[plan.handle]->subject;
+    }
     if (executions.back()->refusal || executions.back()->subject->plan().sealing) co_return false;
     const std::string_view sent = statement->decision.edited ? statement->decision.edited->text : piece;
     edited.append(gap).append(sent);

@@ -293,11 +293,10 @@ Planner::PlanPointer Planner::plan_for(const policy::Schemas& schemas) {
   }
   const Law& law = *regime_->law;
   const bool is_pg_dump = seat_.witness.application == "pg_dump";
-  const bool is_all_audited =
-      seat_.witness.is_administrator || regime_->rules->has_general(seat_.account.name);
+  const bool has_general_rule = regime_->rules->has_general(seat_.account.name);
   PlanPointer plan = complete(
       policy::decide(tokens_, {*law.policy, *subject_, *seat_.jurisdiction.builtins, law.protected_databases,
-                               catalog_.get(), schemas, is_pg_dump, watchlist_.get(), is_all_audited}));
+                               catalog_.get(), schemas, is_pg_dump, watchlist_.get(), has_general_rule}));
   if (plan->reusable && is_small) {
     plan_bytes_ += key_.size() + plan->shape.size() + plan_overhead;
     if (plan_bytes_ > max_plan_bytes) {

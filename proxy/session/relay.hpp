@@ -114,6 +114,7 @@ class Relay {
   void take_replies();
   [[noreturn]] void give_up(bool can_explain);
   void note_rows_sent();
+  void blame_commit();
   void on_message(wire::Message message);
   void on_notice(wire::Message message);
   void on_acknowledgement(wire::Message message);
@@ -158,6 +159,7 @@ class Relay {
 
   std::optional<policy::CopyStream> sealing_copy_;
   std::optional<policy::CopyStream> opening_copy_;
+  std::shared_ptr<Statement> last_run_;  // in this batch
   std::string answer_;
   std::string held_tag_;
   std::string described_columns_;

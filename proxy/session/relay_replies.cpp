@@ -156,8 +156,17 @@ void Relay::on_message(Message message) {
   pass(message);
 }
 
+// Deferred triggers and checks run at Sync, when their statement's record is finished, so they get another.
+void Relay::blame_commit() {
+  if (queue_.empty() || queue_.front().kind != Kind::sync || queue_.front().execution || !last_run_) return;
+  Execution& commit = *(queue_.front().execution = std::make_shared<Execution>(witness_, last_run_));
+  commit.is_commit = commit.is_sent = true;
+  commit.begin();
+}
+
 void Relay::on_notice(Message message) {
   const wire::Report notice = wire::Report::parse(message.body());
+  if (notice.get('C') == policy::fired_sqlstate) blame_commit();
   const auto regime = database_.regime();
   const ReportSource from = source(*regime);
   if (notice.get('C') != policy::fired_sqlstate) {
@@ -230,6 +239,7 @@ void Relay::on_completion(Message message) {
     confirm_effect(request.execution);
   } else if (request.reply != Reply::internal) {
     if (request.execution) {
+      last_run_ = request.execution->subject;
       request.execution->succeed(tag);
       confirm_effect(request.execution);
     }
@@ -256,6 +266,7 @@ void Relay::confirm_effect(const ExecutionPointer& execution) {
 void Relay::on_error(Message message) {
   const auto regime = database_.regime();
   note_rows_sent();
+  blame_commit();
   witness_.trail.on_error();
   screen_error(wire::Report::parse(message.body()), source(*regime)).write(client_.output(), 'E');
   copying_ = false;
@@ -281,6 +292,7 @@ void Relay::on_ready(Message message) {
   queue_.pop_front();
   status_ = wire::Cursor(message.body()).byte();
   witness_.trail.on_ready(status_);
+  last_run_ = nullptr;
   ++batches_finished_;
   if (status_ == 'I') {
     portals.sweep(batches_finished_,

@@ -71,6 +71,7 @@ Task<> Runner::check(ExecutionPointer execution) {
   } else if (plan.effect == Effect::fetch) {
     const ExecutionPointer portal = co_await find(relay_.portals, plan.handle);
     if (portal) execution->subject = portal->subject;
+    execution->origin = portal;
     if (portal && planner_.is_outlawed(*portal)) execution->refusal = outlawed_cursor();
     if (planner_.doubts_style(execution->subject->plan())) co_await planner_.learn_style();
   } else if (plan.effect == Effect::two_phase && must_not_be_prepared()) {

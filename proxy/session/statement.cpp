@@ -83,7 +83,13 @@ void Execution::write_intent() {
   const policy::Plan& real = *real_;
   audit::Intent intent =
       witness_.intent(real.effect == policy::Effect::prepare ? plan_->action : real.action, policy_version_);
+  if (is_commit) intent.action = "commit";
   intent.objects = real.lists.objects;
+  std::string reached;  // by a deferred trigger, say
+  if (const auto* rule = concerned_.empty() ? nullptr : &rules_->rules[concerned_.begin()->first];
+      intent.objects.empty() && rule != nullptr && rule->table)
+    intent.objects = reached =
+        policy::ObjectName{{}, rule->table->schema, rule->table->name}.display() + '\0';
   intent.statement = statement->text.empty() ? real.shape : plan_->shape;
   intent.columns = real.lists.columns;
   intent.masked = real.lists.masked;
@@ -116,12 +122,14 @@ void Execution::fire(const std::shared_ptr<const Rulebook>& rules, std::string_v
   if (!covers || !rule.covers_user(witness_.user)) return;
   rules_ = book;
   concerned_[*number] = true;
+  if (origin && origin->rules_ == book) origin->concerned_[*number] = true;
   if (!is_written_) write_intent();
   if (!is_written_) witness_.trail.break_off();
 }
 
 void Execution::succeed(std::string_view command_tag) {
-  audit::Result result{.outcome = audit::Outcome::ok, .rows = rows_sent};
+  // A write has changed all its rows, however few were fetched.
+  audit::Result result{.outcome = audit::Outcome::ok, .rows = subject->plan().only_reads ? rows_sent : -1};
   const std::string_view count = command_tag.substr(command_tag.rfind(' ') + 1);
   std::from_chars(count.data(), count.data() + count.size(), result.rows);
   finish(result);
@@ -146,14 +154,16 @@ void Execution::finish(audit::Result result) {
   result.duration =
       std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - start_);
   const bool succeeded = result.outcome == audit::Outcome::ok;
-  Fired fired;
+  Fired fired{rules_};
   for (const auto& [number, has_fired] : concerned_) {
+    // A probe speaks only once, so a later fetch may have rows that match too.
+    const bool had_fired = origin && origin->rules_ == rules_ && origin->concerned_[number];
     // With the outcome unknown, nothing says that no row matched.
-    const bool fires = has_fired || result.outcome == audit::Outcome::unknown;
+    const bool fires = has_fired || had_fired || result.outcome == audit::Outcome::unknown;
     if (fires && (is_sent || !succeeded) && rules_->rules[number].covers_outcome(succeeded))
       fired.numbers.push_back(number);
   }
-  fired.book = std::move(rules_);
+
   result.is_dismissed = succeeded && fired.numbers.empty() && !is_always_recorded();
   const bool writes = !real_->only_reads || real_->footprint.may_write;
   witness_.trail.add({sequence_, result, std::move(fired), writes, std::move(fate)});

@@ -101,6 +101,8 @@ class Execution {
     std::shared_ptr<const policy::Plan> owner;
     std::vector<OpenedField> fields;
   } opened;
+  std::shared_ptr<Execution> origin;  // the one that opened the cursor or portal that this goes on with
+  bool is_commit = false;             // it stands for the implicit commit that follows its statement
   std::int64_t rows_sent = -1;
   std::string warning;                // to come before a tag that Trias makes up
   std::shared_ptr<audit::Fate> fate;  // if set, is told what becomes of its transaction

@@ -1,9 +1,12 @@
 """What is recorded with no rules at all, and what a record says."""
 
+import re
+
 import pytest
+
 from harness import wait_until
 from harness.auditing import Audit
-from harness.checks import failure, refusal
+from harness.checks import failure, refusal, value
 
 
 @pytest.fixture
@@ -135,7 +138,7 @@ def test_a_commit_that_fails_and_a_client_that_leaves_have_committed_nothing(aud
     admin = audit.scene.connect("data_admin")
     with audit.watching() as added:
         assert failure(admin, "INSERT INTO late VALUES (%s), (1)", [1]).sqlstate == "23505"
-    assert fates(added) == [("INSERT", "ok", "rolled_back")]
+    assert fates(added) == [("INSERT", "ok", "rolled_back"), ("INSERT", "error", "rolled_back")]
 
     leaver = audit.scene.connect("chairman", autocommit=False)
     leaver.execute("DELETE FROM staff")
@@ -151,3 +154,69 @@ def test_each_fetch_of_a_cursor_is_recorded_with_its_rows(audit):
         (["public.staff"], 2),
         (["public.staff"], 3),
     ]
+
+
+def test_a_failure_at_an_implicit_commit_is_recorded(audit):
+    audit.scene["data_admin"].execute(
+        "CREATE TABLE late (id int REFERENCES plain DEFERRABLE INITIALLY DEFERRED); GRANT ALL ON late TO PUBLIC"
+    )
+    record = audit.record_of("chairman", "INSERT INTO late VALUES (%s)", [7])
+    assert (record["action"], record["objects"], record["sqlstate"]) == ("commit", ["late"], "23503")
+
+
+@pytest.mark.parametrize(
+    "statement, shape, objects",
+    [
+        (
+            "SELECT true FROM staff WHERE (id > 0) IS NOT FALSE",
+            "SELECT ? FROM staff WHERE (id > ?) IS NOT FALSE",
+            None,
+        ),
+        ("SELECT 'O'Canary' FROM staff", "SELECT ?", None),
+        (
+            "SELECT 1 FROM staff WHERE name IN ('O'Canary', 'D'Canary')",
+            "SELECT ? FROM staff WHERE name IN ( ?",
+            None,
+        ),
+        ("VACUUM (ANALYZE) plain", None, ["plain"]),
+        ("GRANT SELECT ON plain TO chairman", None, ["plain"]),
+        ("CREATE INDEX i ON public.plain (id)", None, ["plain"]),
+        ("DROP VIEW IF EXISTS gone", None, ["gone"]),
+    ],
+)
+def test_a_record_has_the_objects_and_none_of_the_values(audit, statement, shape, objects):
+    record = audit.record_of("data_admin", statement)
+    assert record["statement"] == (shape or statement)
+    assert objects is None or record["objects"] == objects
+
+
+INDIRECT = """
+CREATE TABLE team (id int PRIMARY KEY);
+CREATE TABLE pay (team int REFERENCES team ON DELETE CASCADE, amount int);
+INSERT INTO team VALUES (1), (2); INSERT INTO pay VALUES (1, 10), (2, 900);
+CREATE FUNCTION top() RETURNS int LANGUAGE sql AS 'SELECT max(amount) FROM pay';
+CREATE VIEW best AS SELECT top() AS amount;
+CREATE VIEW still_best AS TABLE best;
+CREATE FUNCTION through_view() RETURNS int LANGUAGE sql AS 'SELECT amount FROM still_best';
+CREATE TABLE bids (amount int DEFAULT top());
+GRANT ALL ON ALL TABLES IN SCHEMA public TO PUBLIC;
+"""
+
+
+def test_protected_data_reached_through_stored_code_is_recorded_and_held_to_its_callers(scene):
+    scene.load(INDIRECT, "{version: 1, users: {boss: {}, clerk: {}}}")
+    scene.policy |= {
+        "tables": {"public.pay": {"columns": {"amount": {"mask": {"with": "redact"}}}}},
+        "routines": {name: {"callers": ["boss"]} for name in ("public.top", "public.through_view")},
+    }
+    scene.policy["approved"] = re.findall(r"sha256:\w+", scene.apply(check=False).stderr)
+    scene.apply()
+    audit = Audit(scene)
+    for way in ["TABLE still_best", "SELECT through_view()", "INSERT INTO bids DEFAULT VALUES RETURNING *"]:
+        assert "not among the callers" in refusal(scene["clerk"], way)
+        assert value(scene["boss"], way) == 900
+        assert "public.pay" in audit.record_of("boss", way)["objects"]
+    scene["clerk"].execute("TABLE bids")
+    assert "public.pay" in audit.record_of("clerk", "DELETE FROM team WHERE id = 1")["objects"]
+    probing = audit.apply(check=False, guess={"table": "public.best", "condition": "amount > 500"})
+    assert "approval" in probing.stderr

@@ -279,3 +279,40 @@ def test_kept_values_are_sealed_and_opened_only_with_approval(audit):
     assert "has no values" in audit.cli("open", password["seq"], check=False).stderr
     opened = audit.server.audit_events(action="audit open", objects=[str(record["seq"])])
     assert [event["outcome"] for event in opened] == ["denied", "ok"]
+
+
+def test_object_audit_follows_every_kind_of_stored_code(audit):
+    ada = audit.scene["ada"]
+    ada.execute(
+        """
+        CREATE FUNCTION f(int DEFAULT 0) RETURNS int LANGUAGE sql AS 'SELECT count(*)::int FROM t';
+        CREATE OPERATOR ### (rightarg = int, function = f);
+        CREATE FUNCTION defaulted(n int DEFAULT f()) RETURNS int RETURN n;
+        CREATE DOMAIN checked AS int CHECK (f(VALUE) >= 0);
+        CREATE TABLE a (n int DEFAULT f()); CREATE TABLE b (n checked); CREATE TABLE c (n int);
+        CREATE POLICY p ON c USING (n IN (SELECT id FROM t));
+        CREATE PROCEDURE p() LANGUAGE sql AS 'TABLE t';
+        CREATE FUNCTION any_table() RETURNS trigger LANGUAGE plpgsql
+          AS $$BEGIN EXECUTE format('TABLE %I', tg_argv[0]); RETURN NULL; END$$;
+        CREATE TRIGGER d AFTER DELETE ON other EXECUTE FUNCTION any_table('t');
+        """
+    )
+    audit.scene["data_admin"].execute(
+        "CREATE TABLE up (id int PRIMARY KEY); ALTER TABLE t ADD u int REFERENCES up"
+    )
+    audit.apply(reads={"table": "public.t", "statements": ["select", "truncate"]})
+    ways = ["SELECT ### 1", "SELECT defaulted()", "SELECT 1::checked", "INSERT INTO a DEFAULT VALUES"]
+    ways += ["INSERT INTO b VALUES (1)", "TABLE c", "CALL p()"]
+    assert audit.fired("ada", *ways, "TABLE a", "TABLE b", "INSERT INTO other VALUES (1)") == ways
+    assert audit.record_of("ada", "DELETE FROM other")["outcome"] == "ok"
+    assert audit.fired("data_admin", "DELETE FROM up", "TRUNCATE up CASCADE") == ["TRUNCATE up CASCADE"]
+
+
+def test_no_wrapping_hides_a_statements_kind(audit):
+    order(audit, "AUDIT SELECT BY ada")
+    reads = ["WITH update AS (SELECT 1), merge AS (SELECT 2) SELECT * FROM t", "CREATE TABLE q AS TABLE t"]
+    reads += ["INSERT INTO other SELECT id FROM t"]
+    assert audit.fired("ada", *reads, "CREATE TABLE r (a int)") == reads
+    audit.scene["ada"].execute("PREPARE p AS TABLE t; EXPLAIN EXECUTE p")
+    for statement in ("EXPLAIN (ANALYZE) EXECUTE p", "CREATE TABLE s AS EXECUTE p"):
+        assert failure(audit.scene["ada"], statement).sqlstate == "0A000"

@@ -16,7 +16,10 @@ CREATE VIEW wages AS SELECT id AS k, pay AS wage FROM emp;
 CREATE VIEW low_wages AS SELECT * FROM wages WHERE k < 3;
 CREATE VIEW total AS SELECT sum(pay) FROM emp;
 CREATE VIEW names AS SELECT name FROM emp;
+CREATE VIEW next_wages AS SELECT id, pay, lead(pay) OVER (ORDER BY id) FROM emp;
 CREATE TABLE sink (pay numeric UNIQUE);
+CREATE SCHEMA old; CREATE TABLE old.emp AS SELECT 1 AS id;
+GRANT USAGE ON SCHEMA old TO PUBLIC; GRANT SELECT ON old.emp TO PUBLIC;
 GRANT ALL ON ALL TABLES IN SCHEMA public TO PUBLIC;
 GRANT ALL ON SCHEMA public TO PUBLIC;
 """
@@ -37,6 +40,10 @@ READS = [
     "SELECT wage FROM wages WHERE k = {}",
     "INSERT INTO sink SELECT pay FROM emp WHERE id = {} ON CONFLICT DO NOTHING",
     "UPDATE emp SET name = name WHERE id = {} RETURNING pay",
+    "UPDATE emp SET name = pay WHERE id = {}",
+    "SELECT public.emp.pay FROM public.emp JOIN old.emp ON old.emp.id > 0 WHERE public.emp.id = {}",
+    "SELECT pay FROM emp JOIN dept conflict ON conflict.id = dept WHERE emp.id = {}",
+    "SELECT 1 FROM dept o HAVING EXISTS (SELECT FROM emp e, dept d WHERE pay > sum(o.id) AND e.id = {})",
     "UPDATE dept d SET title = title FROM emp WHERE emp.id = {} AND d.id = emp.dept AND pay > 0",
     "DELETE FROM sink USING emp WHERE emp.id = {} AND emp.pay > sink.pay",
     "CREATE TEMP TABLE IF NOT EXISTS copy_{0} AS SELECT pay FROM emp WHERE id = {0} WITH DATA",
@@ -78,6 +85,10 @@ def test_where_the_engine_cannot_be_asked_the_rule_fires(audit):
     audit.apply(big=BIG)
     audit.scene["ada"].execute("CREATE FUNCTION f() RETURNS numeric RETURN (SELECT max(pay) FROM emp)")
     blind = ["TABLE emp", "COPY emp TO STDOUT", "SELECT * FROM total", "SELECT f()"]
+    blind += [
+        "SELECT lead FROM next_wages WHERE id = 2",
+        "DECLARE h CURSOR WITH HOLD FOR SELECT pay FROM emp",
+    ]
     blind += ["SELECT c FROM emp e(a, b, c)", "SELECT pay FROM emp NATURAL JOIN dept"]
     blind += [
         "EXPLAIN ANALYZE SELECT pay FROM emp",
@@ -112,8 +123,8 @@ def test_parameters_prepared_statements_and_cursors(audit):
             ada.execute("SELECT pay FROM emp WHERE id = %s", [number], prepare=True)
     assert len(added) == 6
     steps = ["PREPARE p AS SELECT pay FROM emp WHERE id = $1", "EXECUTE p(1)", "EXECUTE p(3)", "BEGIN"]
-    steps += ["DECLARE c CURSOR FOR SELECT pay FROM emp", "FETCH 2 c", "FETCH c", "END"]
-    assert audit.fired("ada", *steps) == ["EXECUTE p(3)", "FETCH c"]
+    steps += ["DECLARE c CURSOR FOR SELECT pay FROM emp", "FETCH 2 c", "FETCH c", "FETCH 9 c", "END"]
+    assert audit.fired("ada", *steps) == ["EXECUTE p(3)", "FETCH c", "FETCH 9 c"]
 
 
 def test_a_write_fires_if_a_row_matched_before_or_after(audit):
@@ -139,6 +150,22 @@ def test_a_write_fires_if_a_row_matched_before_or_after(audit):
             copy_in(audit.scene["ada"], "COPY emp FROM STDIN", line)
     assert [record.get("audit_rules", []) for record in added] == [[], ["big"]]
     assert audit.fired("ada", "TRUNCATE emp") == ["TRUNCATE emp"]
+
+
+def test_a_small_change_to_a_float_and_a_deferred_change_fire(audit):
+    audit.scene["data_admin"].execute(
+        """
+        CREATE TABLE f AS SELECT 900::float8 AS x; GRANT ALL ON f TO PUBLIC;
+        CREATE FUNCTION raise() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE f SET x = 1; RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER late AFTER INSERT ON sink INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION raise()
+        """
+    )
+    audit.apply(x={"table": "public.f", "columns": "x", "statements": "update"})
+    assert audit.fired("ada", "SET extra_float_digits = -15", "UPDATE f SET x = 940") == [
+        "UPDATE f SET x = 940"
+    ]
+    record = audit.record_of("ada", "INSERT INTO sink VALUES (%s)", [1])
+    assert (record["action"], record["audit_rules"], record["transaction"]) == ("commit", ["x"], "committed")
 
 
 def test_partitions_are_watched_from_above_and_below(audit):
