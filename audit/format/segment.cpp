@@ -27,6 +27,13 @@ std::uint64_t header_of(std::string_view frame) {
   return XXH3_64bits(frame.data(), frame.size()) << 32 | frame.size();
 }
 
+// Unpacking is a quarter of a search's time, which a small saving isn't worth.
+std::string frame_of(std::string_view entries) {
+  const bool has_much_text = entries.size() > full_block_bytes / 8;
+  std::string frame = compress(entries, has_much_text ? Effort::thorough : Effort::quick);
+  return frame.size() <= entries.size() / 4 * 3 ? frame : compress(entries, Effort::none);
+}
+
 }  // namespace
 
 fs::path segment_path(const fs::path& folder, std::uint64_t number) {
@@ -143,8 +150,7 @@ void pack_segment(const fs::path& path) {
   SegmentReader reader(plain);
   while (const std::optional<Block> block = reader.next()) {
     if (block->entries.empty()) plain.fail("compress", EBADMSG);
-    const bool has_much_text = block->size > full_block_bytes / 8;
-    const std::string frame = compress(block->entries, has_much_text ? Effort::thorough : Effort::quick);
+    const std::string frame = frame_of(block->entries);
     put_fixed(packed, header_of(frame));
     packed += frame;
     if (packed.size() < window_bytes) continue;

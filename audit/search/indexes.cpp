@@ -25,21 +25,30 @@ fs::path index_path(const fs::path& folder, std::uint64_t number) {
   return segment_path(folder, number).replace_extension(".index");
 }
 
-IndexedSegment::IndexedSegment(const fs::path& folder, std::uint64_t number, std::string_view key)
+IndexedSegment::IndexedSegment(const fs::path& folder, std::uint64_t number, std::string_view key,
+                               SectionCache& cache)
     : file_(segment_path(folder, number), O_RDONLY),
       identity_(file_.identity()),
       path_(index_path(folder, number)),
-      key_(key) {}
+      key_(key),
+      cache_(cache) {}
 
 std::string_view IndexedSegment::section(std::size_t which) {
-  if (!is_loaded_[which] && !load(which)) {
+  SharedBytes& section = sections_[which];
+  if (section) return *section;
+  // The summary is read each time, so that a lost file is noticed.
+  const std::string name = fmt::format("{} {}", identity_, which);
+  if (which != summary_section) section = cache_.find(name);
+  if (!section) section = load(which);
+  if (!section) {
     IndexBuilder builder;
     builder.read(file_);
     Sections built = builder.sections();
     save(built);
     use(std::move(built));
   }
-  return sections_[which];
+  if (which != summary_section) cache_.keep(name, section);
+  return *section;
 }
 
 Summary IndexedSegment::summary() {
@@ -50,9 +59,8 @@ Summary IndexedSegment::summary() {
 
 void IndexedSegment::use(Sections sections) {
   for (std::size_t which = 0; which < section_count; ++which) {
-    if (!is_loaded_[which]) sections_[which] = std::move(sections[which]);
+    if (!sections_[which]) sections_[which] = std::make_shared<std::string>(std::move(sections[which]));
   }
-  is_loaded_.set();
 }
 
 std::string IndexedSegment::seal(std::size_t which, std::string_view frame) const {
@@ -60,7 +68,7 @@ std::string IndexedSegment::seal(std::size_t which, std::string_view frame) cons
       key_, fmt::format("{} {} {} {}", index_version, identity_, which, crypto::sha256(frame)));
 }
 
-bool IndexedSegment::load(std::size_t which) {
+SharedBytes IndexedSegment::load(std::size_t which) const {
   try {
     const File index(path_, O_RDONLY);
     std::string bytes;
@@ -69,14 +77,16 @@ bool IndexedSegment::load(std::size_t which) {
     std::uint64_t start = table_bytes;
     for (std::size_t before = 0; before < which; ++before) start = table.fixed();
     const std::uint64_t end = table.fixed();
-    if (start > end || end > index.size()) return false;
+    if (start > end || end > index.size()) return nullptr;
     index.read(start, end - start, bytes);
     Cursor stored(bytes);
     const std::string_view given = stored.bytes(seal_bytes);
-    return is_loaded_[which] = crypto::equal_secrets(given, seal(which, stored.rest())) &&
-                               decompress(stored.rest(), max_section_bytes, sections_[which]);
+    auto section = std::make_shared<std::string>();
+    const bool is_sound = crypto::equal_secrets(given, seal(which, stored.rest())) &&
+                          decompress(stored.rest(), max_section_bytes, *section);
+    return is_sound ? section : nullptr;
   } catch (const std::runtime_error&) {
-    return false;
+    return nullptr;
   }
 }
 
@@ -100,7 +110,7 @@ void IndexedSegment::save(const Sections& sections) const {
 }
 
 std::unique_ptr<IndexedSegment> Indexes::open(std::uint64_t number, const Position& end) {
-  auto segment = std::make_unique<IndexedSegment>(folder_, number, key_);
+  auto segment = std::make_unique<IndexedSegment>(folder_, number, key_, cache_);
   if (number != end.segment) return segment;
   const std::lock_guard lock(mutex_);
   if (advance(segment->file(), end)) segment->use(builder_.sections());

@@ -1,10 +1,8 @@
 // Each closed segment's index is a file beside it, and the open segment's is in memory.
 #pragma once
 
-#include <bitset>
-#include <mutex>
-
 #include "audit/search/index_builder.hpp"
+#include "audit/search/section_cache.hpp"
 
 namespace trias::audit {
 
@@ -13,7 +11,8 @@ std::filesystem::path index_path(const std::filesystem::path& folder, std::uint6
 // An open segment and its index, for one thread. What is missing, stale or damaged is built again.
 class IndexedSegment {
  public:
-  IndexedSegment(const std::filesystem::path& folder, std::uint64_t number, std::string_view key);
+  IndexedSegment(const std::filesystem::path& folder, std::uint64_t number, std::string_view key,
+                 SectionCache& cache);
 
   const File& file() const { return file_; }
   // It lasts as long as this object.
@@ -22,7 +21,7 @@ class IndexedSegment {
   void use(Sections sections);
 
  private:
-  bool load(std::size_t which);
+  SharedBytes load(std::size_t which) const;
   void save(const Sections& sections) const;
   std::string seal(std::size_t which, std::string_view frame) const;
 
@@ -30,8 +29,8 @@ class IndexedSegment {
   std::string identity_;
   std::filesystem::path path_;
   std::string_view key_;
-  Sections sections_;
-  std::bitset<section_count> is_loaded_;
+  SectionCache& cache_;
+  std::array<SharedBytes, section_count> sections_;
 };
 
 // Safe to use from any thread.
@@ -51,6 +50,7 @@ class Indexes {
 
   const std::filesystem::path folder_;
   const std::string key_;
+  SectionCache cache_;
   std::mutex mutex_;
   std::uint64_t open_segment_ = 0;
   IndexBuilder builder_;

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <future>
 #include <map>
+#include <utility>
 
 #include "audit/search/sieve.hpp"
 
@@ -11,10 +13,8 @@ namespace trias::audit {
 namespace {
 
 template <typename T>
-std::vector<T> items_in(std::string_view section) {
-  std::vector<T> items(section.size() / sizeof(T));
-  section.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
-  return items;
+std::span<const T> items_in(std::string_view section) {
+  return {reinterpret_cast<const T*>(section.data()), section.size() / sizeof(T)};
 }
 
 // An outcome or a fate in a later segment than its intent.
@@ -90,22 +90,27 @@ class Shelf {
 
 class SegmentSearch {
  public:
-  SegmentSearch(const Search& search, Shelf& shelf, std::uint64_t number, IndexedSegment& segment)
+  // Does all that needs only the index, and leaves the shelf alone, so it may run on another thread.
+  SegmentSearch(const Search& search, Shelf& shelf, std::uint64_t number,
+                std::unique_ptr<IndexedSegment> segment)
       : search_(search),
         shelf_(shelf),
         number_(number),
-        segment_(segment),
-        sieve_(search.query, segment),
-        reader_(segment.file()),
-        follower_reader_(segment.file()),
-        blocks_(items_in<BlockSummary>(segment.section(blocks_section))),
-        followers_(items_in<Follower>(segment.section(followers_section))) {}
+        segment_(std::move(segment)),
+        sieve_(search.query, *segment_),
+        reader_(segment_->file()),
+        follower_reader_(segment_->file()),
+        blocks_(items_in<BlockSummary>(segment_->section(blocks_section))),
+        chosen_(sieve_.choose_blocks(blocks_)) {
+    if (chosen_.empty()) return;
+    followers_ = items_in<Follower>(segment_->section(followers_section));
+    sieve_.load_terms();
+    if (search_.is_newest_first) std::reverse(chosen_.begin(), chosen_.end());
+  }
 
   // False if the search is to end.
   bool run() {
-    std::vector<std::uint32_t> chosen = sieve_.choose_blocks(blocks_);
-    if (search_.is_newest_first) std::reverse(chosen.begin(), chosen.end());
-    for (const std::uint32_t block : chosen) {
+    for (const std::uint32_t block : chosen_) {
       rows_.clear();
       read(reader_, block, true);
       complete(block);
@@ -124,7 +129,7 @@ class SegmentSearch {
     while (const std::optional<Entry> entry = take_entry(rest)) {
       try {
         if (entry->kind == Kind::intent && takes_intents) add(IntentEntry::read(Cursor(entry->body)));
-        if (is_sequel(entry->kind) && !rows_.empty()) add_sequel(*entry);
+        if (is_sequel(entry->kind) && add_sequel(*entry) && !takes_intents && is_done()) return;
       } catch (const Malformed&) {
         is_sound = false;
       }
@@ -136,20 +141,24 @@ class SegmentSearch {
     if (sieve_.admits(intent)) rows_.push_back({intent, intent.has_transaction ? Fate::unknown : Fate::none});
   }
 
-  void add_sequel(const Entry& entry) {
+  // False if it is for none of the rows.
+  bool add_sequel(const Entry& entry) {
+    if (rows_.empty()) return false;
     const std::uint64_t sequence = Cursor(entry.body).number();
+    if (sequence < rows_.front().intent.sequence || sequence > rows_.back().intent.sequence) return false;
     // From the back, since an outcome mostly comes soon after its intent.
-    if (sequence < rows_.front().intent.sequence) return;
     const auto row = std::find_if(rows_.rbegin(), rows_.rend(),
                                   [&](const Row& each) { return each.intent.sequence <= sequence; });
-    if (row->intent.sequence == sequence) row->add(Sequel::read(entry.kind, Cursor(entry.body)));
+    if (row->intent.sequence != sequence) return false;
+    row->add(Sequel::read(entry.kind, Cursor(entry.body)));
+    return true;
   }
 
   bool is_barred(const Row& row) const {
     return row.outcome && row.stray == nullptr && !sieve_.admits_verdict(row.outcome->verdict);
   }
   bool is_done() const {
-    return std::all_of(rows_.begin(), rows_.end(),
+    return std::all_of(rows_.rbegin(), rows_.rend(),
                        [&](const Row& row) { return row.is_whole() || is_barred(row); });
   }
 
@@ -159,7 +168,7 @@ class SegmentSearch {
       read(follower_reader_, follower->later, false);
     }
     if (is_done()) return;
-    if (!strays_) strays_ = shelf_.strays_of(number_, segment_.summary().sequences);
+    if (!strays_) strays_ = shelf_.strays_of(number_, segment_->summary().sequences);
     for (Row& row : rows_) {
       for (auto [stray, end] = strays_->equal_range(row.intent.sequence); stray != end; ++stray) {
         row.add(stray->second.sequel);
@@ -194,12 +203,13 @@ class SegmentSearch {
   const Search& search_;
   Shelf& shelf_;
   std::uint64_t number_;
-  IndexedSegment& segment_;
+  std::unique_ptr<IndexedSegment> segment_;
   Sieve sieve_;
   SegmentReader reader_;
   SegmentReader follower_reader_;  // since the rows point into the other's block
-  std::vector<BlockSummary> blocks_;
-  std::vector<Follower> followers_;
+  std::span<const BlockSummary> blocks_;
+  std::vector<std::uint32_t> chosen_;
+  std::span<const Follower> followers_;
   std::optional<Strays> strays_;
   std::vector<Row> rows_;
 };
@@ -210,14 +220,23 @@ std::vector<std::string> run_search(const Search& search, Indexes& indexes, cons
   Shelf shelf(indexes, end);
   std::vector<std::uint64_t> order = shelf.numbers;
   if (search.is_newest_first) std::reverse(order.begin(), order.end());
-  for (const std::uint64_t number : order) {
-    const std::unique_ptr<IndexedSegment> segment = shelf.open(number);
+  // Loading an index takes about as long as reading the records, so the next is loaded meanwhile.
+  std::future<std::unique_ptr<SegmentSearch>> ready;
+  bool goes_on = true;
+  for (auto number = order.begin(); number != order.end() && goes_on; ++number) {
+    std::unique_ptr<IndexedSegment> segment = shelf.open(*number);
     if (!segment) continue;
     const Summary summary = segment->summary();
-    if (summary.damaged_places > 0) shelf.warn_of_damage(number);
+    if (summary.damaged_places > 0) shelf.warn_of_damage(*number);
     if (!search.query.may_match(summary.sequences, summary.times)) continue;
-    if (!SegmentSearch(search, shelf, number, *segment).run()) break;
+    auto before = std::exchange(
+        ready, std::async(ready.valid() ? std::launch::async : std::launch::deferred,
+                          [&search, &shelf, number = *number, segment = std::move(segment)]() mutable {
+                            return std::make_unique<SegmentSearch>(search, shelf, number, std::move(segment));
+                          }));
+    goes_on = !before.valid() || before.get()->run();
   }
+  if (goes_on && ready.valid()) ready.get()->run();
   std::vector<std::string> warnings;
   for (auto& [number, warning] : shelf.warnings) warnings.push_back(std::move(warning));
   return warnings;

@@ -1,4 +1,4 @@
-// Finds the records that pass a query, holding one segment's index in memory at a time.
+// Finds the records that pass a query, holding two segments' indexes in memory at a time.
 #pragma once
 
 #include <functional>

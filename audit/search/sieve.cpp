@@ -4,7 +4,7 @@
 
 namespace trias::audit {
 
-std::vector<std::uint32_t> Sieve::choose_blocks(const std::vector<BlockSummary>& blocks) {
+std::vector<std::uint32_t> Sieve::choose_blocks(std::span<const BlockSummary> blocks) {
   std::vector<std::uint32_t> chosen;
   for (std::uint32_t block = 0; block < blocks.size(); ++block) {
     if (query_.may_match(blocks[block].sequences, blocks[block].times)) chosen.push_back(block);
@@ -43,6 +43,10 @@ bool Sieve::passes(const Record& record) const {
   return std::all_of(undecided_.begin(), undecided_.end(), [&](const Condition* condition) {
     return condition->is_met_by(record) != condition->is_negated;
   });
+}
+
+void Sieve::load_terms() {
+  for (const Part part : {actor_part, client_part, act_part, verdict_part}) terms_of(part);
 }
 
 std::string_view Sieve::term(Part part, std::uint64_t number) {

@@ -1,6 +1,8 @@
 // A query, applied to one segment. Each condition on text is tested once for each term, not for each record.
 #pragma once
 
+#include <span>
+
 #include "audit/search/indexes.hpp"
 #include "audit/search/query.hpp"
 
@@ -11,13 +13,15 @@ class Sieve {
   Sieve(const Query& query, IndexedSegment& segment) : query_(query), segment_(segment) {}
 
   // In order, the blocks that may hold a record that passes. Call it first.
-  std::vector<std::uint32_t> choose_blocks(const std::vector<BlockSummary>& blocks);
+  std::vector<std::uint32_t> choose_blocks(std::span<const BlockSummary> blocks);
   // These two are false only if the record can't pass.
   bool admits(const IntentEntry& intent) const;
   bool admits_verdict(std::uint64_t number) const { return admits(verdict_part, number); }
   // By the conditions that `admits(intent)` could not decide.
   bool passes(const Record& record) const;
 
+  // Ahead of their use.
+  void load_terms();
   // Empty if it was lost to damage.
   std::string_view term(Part part, std::uint64_t number);
 

@@ -28,6 +28,17 @@ void free_reserve(const fs::path& path) {
   }
 }
 
+// Returns what became of them.
+std::string put_aside(const fs::path& segment, std::string_view torn) {
+  const fs::path aside = fs::path(segment).replace_extension(".torn");
+  try {
+    File(aside, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW).write(0, torn);
+    return "moved to " + aside.filename().native();
+  } catch (const WriteError&) {
+    return "dropped";  // a full disk must not keep the server from starting
+  }
+}
+
 std::string take_in(const fs::path& path, const SegmentCheck& check, std::uint64_t first_unsigned) {
   const File file(path, O_RDWR);
   std::string account = "the server did not stop in good order";
@@ -36,13 +47,10 @@ std::string take_in(const fs::path& path, const SegmentCheck& check, std::uint64
         fmt::format("; records {} to {} were not yet signed", first_unsigned, check.end.next_sequence - 1);
   }
   if (check.fault) {
-    const fs::path aside = fs::path(path).replace_extension(".torn");
     std::string torn;
     file.read(check.end.offset, file.size() - check.end.offset, torn);
-    File(aside, O_WRONLY | O_CREAT | O_TRUNC).write(0, torn);
+    account += fmt::format("; {} bytes of an unfinished write were {}", torn.size(), put_aside(path, torn));
     file.truncate(check.end.offset);
-    account += fmt::format("; {} bytes of an unfinished write were moved to {}", torn.size(),
-                           aside.filename().native());
   }
   file.sync();  // before anything that is signed depends on it
   return account;

@@ -74,7 +74,6 @@ HttpResponse exchange(HttpConnection& connection, const HttpEndpoint& server, co
   beast::flat_buffer buffer;
   http::response_parser<http::string_body> parser;
   parser.body_limit(call.consume ? UINT64_MAX : max_answer_bytes);
-  parser.eager(true);
   buffer.reserve(read_size);
   while (!parser.is_done()) {
     http::read_some(connection, buffer, parser);

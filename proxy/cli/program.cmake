@@ -4,6 +4,5 @@ trias_embed(configs/examples/staff.sql configs/examples/staff.yaml)
 
 add_executable(trias cli/main.cpp)
 target_compile_definitions(trias PRIVATE TRIAS_VERSION="${PROJECT_VERSION}")
-# main.cpp only reads options, and optimising CLI11 would double its build time.
-target_compile_options(trias PRIVATE -O0)
+# main.cpp must be optimised too: the linker takes its copies of std::string's methods for the whole program.
 target_link_libraries(trias PRIVATE trias_proxy)

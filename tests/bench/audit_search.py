@@ -15,8 +15,8 @@ from harness.processes import environment
 ROUNDS = 5
 
 
-def measure(server: Server, *arguments: str, rounds: int = ROUNDS) -> tuple[float, bytes]:
-    """The median time of the whole command, from its start to its exit, and what it printed."""
+def measure(server: Server, *arguments: str, rounds: int = ROUNDS) -> tuple[list[float], bytes]:
+    """The times of the whole command, from its start to its exit, and what it printed."""
     command = [str(TRIAS), "audit", *arguments, "--dir", str(server.folder), "-U", "audit_admin"]
     login = environment({"TRIAS_PASSWORD": server.passwords["audit_admin"]})
     seconds = []
@@ -28,7 +28,7 @@ def measure(server: Server, *arguments: str, rounds: int = ROUNDS) -> tuple[floa
             seconds.append(time.perf_counter() - start)
         output.truncate()
         output.seek(0)
-        return statistics.median(seconds), output.read()
+        return seconds, output.read()
 
 
 def searches() -> list[tuple[str, str, str]]:
@@ -46,16 +46,18 @@ def searches() -> list[tuple[str, str, str]]:
 
 
 def report(server: Server, records: int) -> None:
-    print(f"| {'Search':<20} | Records |   Time |\n|{'-' * 22}|--------:|-------:|")
+    print(f"| {'Search':<20} | Records |  First | Median |\n|{'-' * 22}|--------:|-------:|-------:|")
     for name, query, form in searches():
         seconds, printed = measure(server, "search", query, "--format", form)
         count = printed.count(b"\n") - (form == "table")
-        print(f"| {name:<20} | {count:>7,} | {seconds * 1000:>3,.0f} ms |", flush=True)
+        first, median = seconds[0] * 1000, statistics.median(seconds) * 1000
+        print(f"| {name:<20} | {count:>7,} | {first:>3,.0f} ms | {median:>3,.0f} ms |", flush=True)
     seconds, printed = measure(server, "verify", "--format", "json", rounds=3)
     verified = json.loads(printed)["records"]
     if verified < records:
         raise RuntimeError(f"only {verified} records were verified")
-    print(f"\nverify: {seconds:.2f} s, {verified / seconds:,.0f} records a second")
+    median = statistics.median(seconds)
+    print(f"\nverify: {median:.2f} s, {verified / median:,.0f} records a second")
     for name, pattern in [("segments", "*.log"), ("indexes", "*.index")]:
         size = sum(file.stat().st_size for file in (server.folder / "audit").glob(pattern))
         print(f"{name}: {size / records:.1f} bytes a record")
@@ -68,7 +70,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         server = Server(Path(folder) / "server").init()
         cost = run(TRIAS.with_name("audit_driver"), server.folder, records).stdout.split()[-1]
-        print(f"\nAn audit log of {records:,} records, written in {cost} µs each. Medians of {ROUNDS} runs.\n")
+        print(
+            f"\nAn audit log of {records:,} records, written in {cost} µs each. Each search runs {ROUNDS} times.\n"
+        )
         server.start()
         try:
             report(server, records)

@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr int user_count = 1'000;
-constexpr int table_count = 500;
-constexpr int shapes_per_table = 10;
+constexpr int table_count = 1'000;
+constexpr int shapes_per_table = 5;
 constexpr int connection_count = 32;
 constexpr int statements_per_connection = 200;
 constexpr Time month = std::chrono::microseconds(30 * 24h).count();
@@ -32,9 +32,9 @@ Shape shape_of(int table, int variant) {
                                    "updated_at", "status", "customer_id"};
   columns.resize(3 + variant % 5);
   columns.push_back(fmt::format("field_{}", variant));
-  Shape shape{variant < 8 ? "select" : "update", "public." + name + '\0'};
+  Shape shape{variant < 4 ? "select" : "update", "public." + name + '\0'};
   shape.statement =
-      variant < 8
+      variant < 4
           ? fmt::format("SELECT {} FROM {} WHERE id = ? AND status <> ? ORDER BY created_at DESC LIMIT ?",
                         fmt::join(columns, ", "), name)
           : fmt::format("UPDATE {} SET {} = ? WHERE id = ?", name, fmt::join(columns, " = ?, "));

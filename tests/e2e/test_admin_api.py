@@ -10,6 +10,7 @@ from harness import ADMINISTRATORS
 
 POLICY = {"policy": "version: 1\n"}
 SECURITY = {"security_admin"}
+AUDIT = {"audit_admin"}
 ANYONE = {*ADMINISTRATORS, "clerk"}
 
 # Those who may call get this status. Some calls are meant to fail, so that they change nothing.
@@ -25,6 +26,13 @@ ROUTES = [
     ("POST", "/v1/account/password", {"password": "short"}, ANYONE, 422),
     ("GET", "/v1/keys", None, SECURITY, 200),
     ("POST", "/v1/keys/master", {"provider": "file"}, SECURITY, 200),
+    ("POST", "/v1/audit/search", {"limit": 0}, AUDIT, 200),
+    ("POST", "/v1/audit/tail", {"limit": -1}, AUDIT, 400),
+    ("POST", "/v1/audit/export", {"signed": "yes"}, AUDIT, 400),
+    ("POST", "/v1/audit/report", {}, AUDIT, 200),
+    ("POST", "/v1/audit/verify", {}, AUDIT, 200),
+    ("GET", "/v1/audit/checkpoint", None, AUDIT, 200),
+    ("GET", "/v1/audit/key", None, AUDIT, 200),
 ]
 
 
@@ -48,11 +56,11 @@ def call(server, method, path, body=None, user="security_admin", password=None, 
 
 @pytest.mark.parametrize("method, path, body, allowed, status", ROUTES, ids=[route[1] for route in ROUTES])
 def test_each_route_admits_its_roles_and_records_every_call(server, method, path, body, allowed, status):
-    for user in [*sorted(ANYONE), ""]:
-        expected = status if user in allowed else 403 if user else 401
-        before = len(server.audit_events(statement=f"{method} {path}"))
+    statuses = {user: status if user in allowed else 403 if user else 401 for user in [*sorted(ANYONE), ""]}
+    for user, expected in statuses.items():
         assert call(server, method, path, body, user)[0] == expected, user
-        [event] = server.audit_events(statement=f"{method} {path}")[before:]
+    events = server.audit_events(statement=f"{method} {path}")[-len(statuses) :]
+    for (user, expected), event in zip(statuses.items(), events, strict=True):
         outcome = {200: "ok", 401: "denied", 403: "denied"}.get(expected, "error")
         assert (event["user"], event["outcome"]) == (user, outcome)
         assert event["client"].startswith("127.0.0.1:")

@@ -1,4 +1,4 @@
-"""The benchmark still runs. Its figures aren't judged."""
+"""The benchmarks still run. Their figures aren't judged."""
 
 import shutil
 import sys
@@ -18,3 +18,10 @@ def test_point_reads_prints_a_row_for_each_target():
     rows = [line.split("|") for line in printed.splitlines() if line.startswith("| extended")]
     assert [row[2].strip() for row in rows] == ["direct", "PgBouncer", "Trias", "Trias, label + mask"]
     assert all(int(row[3].replace(",", "")) > 0 for row in rows)
+
+
+def test_audit_search_finds_and_verifies_its_records():
+    paths = {"PYTHONPATH": str(ROOT / "tests/e2e"), "TRIAS_BINARY": str(TRIAS)}
+    printed = run(sys.executable, ROOT / "tests/bench/audit_search.py", "--records=50000", env=paths).stdout
+    [row] = [line.split("|") for line in printed.splitlines() if line.startswith("| By object")]
+    assert int(row[2]) > 0 and "records a second" in printed

@@ -200,6 +200,8 @@ TEST_CASE("a search agrees with a plain model, whatever has become of the indexe
     if (count % 37 == 0) log->find(count);  // the open segment's index grows in steps
   }
   compare();
+  log.close();
+  log.open();
   std::string index = log.files.read("audit/00000002.index");
   log.files.write("audit/00000001.index", index);
   index[index.size() / 2] ^= 1;
