@@ -186,9 +186,9 @@ TEST_CASE("removing or forging the head does not hide a cut") {
 TEST_CASE("after a crash, what the head covers can't pass for a torn write") {
   ScratchLog log;
   log.add(10);
-  log.crash(log->checkpoint().json());
-  const std::string whole = log.files.read(log.segment(1));
-  log.files.write(log.segment(1), whole.substr(0, whole.size() - 1));
+  const Checkpoint head = log->checkpoint();
+  log.crash(head.json());
+  fs::resize_file(log.files / log.segment(1), head.at.offset - 1);
   CHECK(log.faults() != "");
   log.open();
   CHECK(log.faults() != "");
@@ -218,6 +218,7 @@ TEST_CASE("only a checkpoint from off the host shows that the head was put back 
   log.files.write("audit.head", old_head);
   CHECK(log.faults() == "");
   CHECK(log.verify(kept).faults.at(0).record == 31);
+  log.now += log.second;  // or the same records would make the same log again
   log.open();
   log.add(50);
   log.close();
