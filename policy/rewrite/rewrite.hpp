@@ -9,6 +9,7 @@
 #include "policy/catalog/references.hpp"
 #include "policy/rewrite/uses.hpp"
 #include "policy/rewrite/viewer.hpp"
+#include "policy/rewrite/whole_rows.hpp"
 #include "policy/sql/edits.hpp"
 
 namespace trias::policy {
@@ -19,14 +20,21 @@ using HiddenColumns = std::map<std::string, Refusal>;
 // The state that the parts of one rewrite share. They throw a Refusal for what can't be done.
 struct Rewrite {
   Rewrite(const Viewer& who, const Tokens& text, Node statement)
-      : viewer(who), tokens(text), uses(find_uses(statement)), references(statement) {}
+      : viewer(who),
+        tokens(text),
+        uses(find_uses(statement)),
+        references(statement),
+        whole_rows(find_whole_rows(*this, statement)) {}
 
   const Viewer& viewer;
   const Tokens& tokens;
   std::vector<Use> uses;
   References references;
+  std::map<std::size_t, WholeRow> whole_rows;
 
   Edits edits;
+  // By the token of a relation's name: a condition on its real values, which a stand-in takes from here.
+  std::map<std::size_t, std::string> conditions;
   HiddenColumns hidden;
   bool depends_on_literals = false;
   std::set<std::string_view> stand_ins;  // names of relations that are now names of subqueries
@@ -43,9 +51,6 @@ void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation);
 void protect_target(Rewrite& rewrite, const Use& use, const Relation& relation);
 void show_declared_types(Rewrite& rewrite, const Use& use);
 void filter_statistics(Rewrite& rewrite, const Use& use);
-
-// Whether a read may use columns without naming them.
-bool takes_whole_row(const Rewrite& rewrite, const Use& use, const Relation& relation);
 
 // What a subquery that stands in for the relation must select. Records the columns that it hides.
 std::string stand_in_columns(Rewrite& rewrite, const Relation& relation, std::string_view alias,
