@@ -94,7 +94,8 @@ bool File::is_deleted() const { return status_of(*this, descriptor_).st_nlink ==
 
 bool File::is_disk_full() const {
   struct statvfs disk {};
-  return ::fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 && disk.f_bfree == 0;
+  return ::fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 &&
+         (::geteuid() == 0 ? disk.f_bfree : disk.f_bavail) == 0;
 }
 
 std::string File::identity() const {
