@@ -292,10 +292,6 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
     catalog->slots[slot.id] = slot;
   }
   for (const std::string& name : root["referenced"].texts()) catalog->referenced.insert(name);
-  for (const Node& cascade : root["cascades"].items()) {
-    if (const Relation* table = catalog->find(static_cast<std::uint32_t>(cascade["to"].integer())))
-      catalog->cascades.emplace(cascade["from"].text(), table->display());
-  }
   for (const char* list : {"types", "sequences"}) {
     for (const std::string& name : root[list].texts()) catalog->supports.insert(name);
   }
@@ -304,6 +300,10 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
   for (const auto& [oid, relation] : catalog->by_oid) {
     if (!relation->fault.empty()) spread_faults(*catalog, *relation);
     note_orders(*catalog, *relation);
+  }
+  for (const Node& cascade : root["cascades"].items()) {
+    if (const Relation* table = catalog->find(static_cast<std::uint32_t>(cascade["to"].integer())))
+      catalog->cascades.emplace(cascade["from"].text(), table->display());
   }
   trace_views(*catalog);
   mark_strays(*catalog, binding.approvals, true);
