@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "policy/install/slots.hpp"
 #include "policy/rewrite/viewer.hpp"
 #include "proxy/govern/enforcement.hpp"
 
@@ -124,7 +125,7 @@ ConversionJob::Outcome ConversionJob::cut_over(Conversion& conversion, const Reg
   database_->announce(no_session, names, nullptr);
   if (!jurisdiction_.roster.running(database_->name(), {names}).empty()) return Outcome::again;
 
-  connection_.run(std::string(policy::conversion_script(true)));
+  connection_.run(std::string(policy::conversion_script(true)).append(policy::row_types_script));
   const auto after = enforcement.describe(database_->binding(*regime.law));
   keep_approvals(*before, *after);
   connection_.run(install_tables(*after, policy::Install::repair).script);

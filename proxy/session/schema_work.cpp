@@ -5,6 +5,7 @@
 
 #include "policy/decide/schema_change.hpp"
 #include "policy/install/install.hpp"
+#include "policy/install/slots.hpp"
 #include "policy/install/stored_labels.hpp"
 #include "proxy/govern/slots.hpp"
 #include "proxy/session/new_columns.hpp"
@@ -59,6 +60,9 @@ Task<> SchemaWork::check(const policy::Plan& plan, ExecutionPointer execution) {
         [&] { seat_.jurisdiction.store.add_statement_approvals(approvals); });
   const bool installed = co_await protect_new_tables(*after, plan.approved, execution);
   if (installed || !approvals.empty()) after = co_await describe(execution);
+
+  if (!after->slots.empty())
+    co_await seat_.run_as_control(std::string(policy::row_types_script), {}, execution);
 
   const policy::CatalogChange change = policy::compare_catalogs(before.get(), *after);
   policy::NameSet names = change.changed;

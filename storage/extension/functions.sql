@@ -6,6 +6,21 @@ CREATE FUNCTION trias.row_of(record, anyelement) RETURNS anyelement
 CREATE FUNCTION trias.row_of(anyelement, anycompatible) RETURNS anyelement
   LANGUAGE sql IMMUTABLE PARALLEL SAFE AS 'SELECT $1';
 
+-- In binary, a row that has sealed fields goes by their declared types. No DDL sets a row type's functions.
+CREATE FUNCTION trias_private.row_send(record) RETURNS bytea
+  LANGUAGE c STABLE STRICT PARALLEL SAFE AS :library, 'trias_row_send';
+CREATE FUNCTION trias_private.row_receive(internal, oid, integer) RETURNS record
+  LANGUAGE c STABLE STRICT PARALLEL SAFE AS :library, 'trias_row_receive';
+CREATE PROCEDURE trias_private.fit_row_types() LANGUAGE sql AS $$
+  WITH sealed AS (
+    SELECT objid FROM trias_private.slots JOIN pg_depend ON refclassid = 'pg_type'::regclass
+      AND refobjid = to_regtype('trias_private.slot_' || id) WHERE trusted AND classid = 'pg_class'::regclass)
+  UPDATE pg_type SET
+    typsend = CASE WHEN typrelid IN (TABLE sealed) THEN 'trias_private.row_send' ELSE 'record_send' END::regproc,
+    typreceive = CASE WHEN typrelid IN (TABLE sealed) THEN 'trias_private.row_receive' ELSE 'record_recv' END::regproc
+  WHERE oid >= 16384 AND typtype = 'c' AND typrelid IN (TABLE sealed) = (typsend = 'record_send'::regproc)
+$$;
+
 CREATE FUNCTION trias_private.unless_same(anyelement, anyelement) RETURNS anyelement
   LANGUAGE c STABLE PARALLEL SAFE COST 20 AS :library, 'trias_unless_same';
 

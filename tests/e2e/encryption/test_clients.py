@@ -1,9 +1,12 @@
 """Real drivers and ORMs on encrypted columns."""
 
+import asyncio
 import sys
 from pathlib import Path
 
+import asyncpg
 import pytest
+
 import sqlalchemy
 from harness import run
 from harness.checks import rows
@@ -59,3 +62,27 @@ def test_a_jdbc_batch(sealed):
     expected = [(3, None), (4, "")] + [(number, f"555-{number}") for number in range(10, 30)]
     assert rows(sealed["app"], "SELECT id, phone FROM staff WHERE id > 2 ORDER BY id") == expected
     assert sealed.is_sealed("staff", "phone")
+
+
+def test_asyncpg_reads_and_sends_whole_rows(trusted):
+    trusted.load(
+        f"CREATE TABLE t1 {COLUMNS}; INSERT INTO t1 VALUES (1, 'x', 2.5); GRANT ALL ON t1 TO PUBLIC",
+        "{version: 1, users: {app: {}}, tables: {public.t1: {columns: {a: {encrypt: randomized}}}}}",
+    )
+    trusted["data_admin"].execute("CREATE VIEW v AS SELECT a FROM t1; GRANT ALL ON v TO PUBLIC")
+
+    async def talk():
+        server = trusted.server
+        connection = await asyncpg.connect(
+            host="127.0.0.1",
+            port=server.port,
+            user="app",
+            password=server.passwords["app"],
+            database=trusted.database,
+        )
+        row, many, viewed = await connection.fetchrow("SELECT t1, ARRAY[t1], v FROM t1, v")
+        echoed = await connection.fetchval("SELECT ($1::t1).a::text", row)
+        await connection.close()
+        return row["a"], many[0]["a"], viewed[0], echoed
+
+    assert asyncio.run(talk()) == ("x",) * 4
