@@ -70,9 +70,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         server = Server(Path(folder) / "server").init()
         cost = run(TRIAS.with_name("audit_driver"), server.folder, records).stdout.split()[-1]
-        print(
-            f"\nAn audit log of {records:,} records, written in {cost} µs each. Each search runs {ROUNDS} times.\n"
-        )
+        print(f"\n{records:,} audit records, written in {cost} µs each. {ROUNDS} runs of each search.\n")
         server.start()
         try:
             report(server, records)
