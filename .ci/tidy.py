@@ -24,7 +24,8 @@ def write_units(wanted: list[Path]) -> list[Path]:
         if any(file.is_relative_to(folder) for folder in wanted):
             command, _, output = entry["command"].rpartition(" -o ")
             groups[file.parent, output.partition(".dir/")[0], command].append(file)
-    units, commands = [], []
+    units: list[Path] = []
+    commands = []
     UNITS.mkdir(exist_ok=True)
     for (_, _, command), files in sorted(groups.items(), key=lambda group: -len(group[1])):
         # Only under such a name does the static analyzer look into included files.

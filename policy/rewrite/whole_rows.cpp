@@ -27,9 +27,9 @@ bool ignores_row_type(Node call) {
                                  "json_build_object", "jsonb_build_object"});
 }
 
-class Finder {
+class RowFinder {
  public:
-  explicit Finder(const Rewrite& rewrite) : rewrite_(rewrite) {
+  explicit RowFinder(const Rewrite& rewrite) : rewrite_(rewrite) {
     for (const Use& use : rewrite.uses) {
       const Relation* relation = rewrite.viewer.resolve(use.range_var);
       if (relation != nullptr && can_be_typed(rewrite.viewer, *relation))
@@ -166,7 +166,7 @@ std::string WholeRow::typed(std::string_view record) const {
 }
 
 std::map<std::size_t, WholeRow> find_whole_rows(const Rewrite& rewrite, Node statement) {
-  Finder finder(rewrite);
+  RowFinder finder(rewrite);
   if (finder.has_work()) finder.visit(statement);
   return std::move(finder.found);
 }

@@ -34,7 +34,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t max_connections = 128;
 constexpr std::size_t max_connections_from_one_address = 32;
 constexpr std::uint32_t max_header_bytes = 16 << 10;
-constexpr std::size_t read_size = 64 << 10;
+constexpr std::size_t request_read_size = 64 << 10;
 constexpr auto time_for_header = 10s;
 constexpr auto time_for_body = 60s;
 constexpr auto time_for_reader = 1h;  // of a long answer, who may be paging through it
@@ -56,7 +56,7 @@ class Exchange {
   Exchange(HttpConnection& connection, tcp::endpoint peer) : connection_(connection), peer_(std::move(peer)) {
     parser_.header_limit(max_header_bytes);
     parser_.body_limit(std::numeric_limits<std::uint64_t>::max());  // until we know who asks for what
-    buffer_.reserve(read_size);
+    buffer_.reserve(request_read_size);
   }
 
   void run(asio::ssl::context& tls, const HttpServer::Handler& handler) {
@@ -138,7 +138,7 @@ class Exchange {
 
   HttpConnection& connection_;
   tcp::endpoint peer_;
-  beast::flat_buffer buffer_{2 * read_size};
+  beast::flat_buffer buffer_{2 * request_read_size};
   http::request_parser<http::string_body> parser_;
 };
 

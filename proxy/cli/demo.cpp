@@ -103,7 +103,8 @@ std::string things_to_try(const ServerFolder& folder, const Settings& settings,
                         shell_word(url_for(settings, person.name, passwords.at(person.name).as_string())));
   }
   return text + fmt::format(
-                    "\n  # the policy that decides this\n  {} policy show --dir {} -U security_admin\n\n"
+                    "\n  # the policy that decides this\n  {0} policy show --dir {1} -U security_admin\n"
+                    "\n  # who has read what\n  {0} audit search object=staff --dir {1} -U audit_admin\n\n"
                     "Ctrl-C stops the server.\n",
                     shell_word(fs::read_symlink("/proc/self/exe").string()),
                     shell_word(fs::absolute(folder.path).string()));

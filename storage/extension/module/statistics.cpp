@@ -18,17 +18,18 @@ namespace {
 constexpr int rows_for_each_unit_of_target = 300;  // as for the built-in types
 constexpr Size widest_compared = 1024;             // wider values count as distinct
 
-ProcessUtility_hook_type next_utility_hook = nullptr;
+ProcessUtility_hook_type next_statistics_hook = nullptr;
 bool gathering = false;
 
-void run_utility(PlannedStmt* statement, const char* text, bool read_only, ProcessUtilityContext context,
-                 ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
-                 QueryCompletion* completion) {
+void run_watching_statistics(PlannedStmt* statement, const char* text, bool read_only,
+                             ProcessUtilityContext context, ParamListInfo parameters,
+                             QueryEnvironment* environment, DestReceiver* destination,
+                             QueryCompletion* completion) {
   const bool was_gathering = gathering;
   gathering = gathering || IsA(statement->utilityStmt, VacuumStmt);
   PG_TRY();
   {
-    const auto run = next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility;
+    const auto run = next_statistics_hook != nullptr ? next_statistics_hook : standard_ProcessUtility;
     run(statement, text, read_only, context, parameters, environment, destination, completion);
   }
   PG_FINALLY();
@@ -86,8 +87,8 @@ void compute_statistics(VacAttrStats* stats, AnalyzeAttrFetchFunc fetch, int sam
 bool gathering_statistics() { return gathering; }
 
 void install_statistics_hook() {
-  next_utility_hook = ProcessUtility_hook;
-  ProcessUtility_hook = run_utility;
+  next_statistics_hook = ProcessUtility_hook;
+  ProcessUtility_hook = run_watching_statistics;
 }
 
 SQL_FUNCTION(trias_analyze) {

@@ -158,7 +158,8 @@ def test_each_fetch_of_a_cursor_is_recorded_with_its_rows(audit):
 
 def test_a_failure_at_an_implicit_commit_is_recorded(audit):
     audit.scene["data_admin"].execute(
-        "CREATE TABLE late (id int REFERENCES plain DEFERRABLE INITIALLY DEFERRED); GRANT ALL ON late TO PUBLIC"
+        "CREATE TABLE late (id int REFERENCES plain DEFERRABLE INITIALLY DEFERRED);"
+        "GRANT ALL ON late TO PUBLIC"
     )
     record = audit.record_of("chairman", "INSERT INTO late VALUES (%s)", [7])
     assert (record["action"], record["objects"], record["sqlstate"]) == ("commit", ["late"], "23503")

@@ -156,8 +156,10 @@ def test_a_small_change_to_a_float_and_a_deferred_change_fire(audit):
     audit.scene["data_admin"].execute(
         """
         CREATE TABLE f AS SELECT 900::float8 AS x; GRANT ALL ON f TO PUBLIC;
-        CREATE FUNCTION raise() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE f SET x = 1; RETURN NULL; END';
-        CREATE CONSTRAINT TRIGGER late AFTER INSERT ON sink INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION raise()
+        CREATE FUNCTION raise() RETURNS trigger LANGUAGE plpgsql
+          AS 'BEGIN UPDATE f SET x = 1; RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER late AFTER INSERT ON sink INITIALLY DEFERRED
+          FOR EACH ROW EXECUTE FUNCTION raise()
         """
     )
     audit.apply(x={"table": "public.f", "columns": "x", "statements": "update"})

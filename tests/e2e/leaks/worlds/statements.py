@@ -34,7 +34,8 @@ CONDITIONS += ["N IN (1, 7, N)", "(B AND B)", "(B OR B)", "NOT B", "(N, T) IS DI
 CATALOG_QUERIES = [
     "SELECT attname, n_distinct, most_common_vals::text, histogram_bounds::text FROM pg_stats"
     " WHERE schemaname = 'public' ORDER BY 1",
-    "SELECT relname, n_live_tup, n_tup_ins, seq_tup_read > 0 FROM pg_stat_user_tables WHERE relname = 'person'",
+    "SELECT relname, n_live_tup, n_tup_ins, seq_tup_read > 0 FROM pg_stat_user_tables"
+    " WHERE relname = 'person'",
     "SELECT column_name, data_type FROM information_schema.columns WHERE table_name = 'person' ORDER BY 1",
     "SELECT query_to_xml('TABLE person', true, true, '')",
     "SELECT count(*) FROM pg_statistic",
@@ -163,7 +164,8 @@ class Generator:
             return f"WITH {name}(n, name) AS {self.pick('', 'MATERIALIZED ')}({body}) {rest}"
         text = self.select(outer, depth, kinds)
         if kinds and self.sometimes(0.12):
-            text += f" {self.pick('UNION', 'UNION ALL', 'INTERSECT', 'EXCEPT')} {self.select(outer, depth, kinds)}"
+            operation = self.pick("UNION", "UNION ALL", "INTERSECT", "EXCEPT")
+            text += f" {operation} {self.select(outer, depth, kinds)}"
         if kinds and self.sometimes(0.2):
             text += f" ORDER BY {', '.join(str(place + 1) for place in range(len(kinds)))} LIMIT 3"
         return text
