@@ -32,6 +32,7 @@ Appender::Appender(std::filesystem::path folder, const crypto::SigningKey& key, 
 template <typename Add>
 void Appender::write(const Add& add) {
   ensure_segment();
+  catch_up();
   try {
     for (const Waiting& each : waiting) encoder_.add_sequel(each.sequel, each.verdict);
     add();
@@ -64,6 +65,32 @@ std::uint64_t Appender::write_event(const IntentTerms& terms, const Intent& inte
   return sequence;
 }
 
+std::uint64_t Appender::stage_event(const IntentTerms& terms, const Intent& intent, Unwritten& copy) {
+  ensure_segment();
+  keep_reserve(terms[act_part].size() + intent.values.size());
+  for (const Waiting& each : waiting) encoder_.add_sequel(each.sequel, each.verdict);
+  const std::uint64_t sequence = encoder_.add_intent(terms, intent, clock_());
+  unconfirmed_ += encoder_.batch();
+  encoder_.commit();
+  waiting.clear();
+  copy.file = file_;
+  copy.offset = position().offset - unconfirmed_.size();
+  copy.bytes = unconfirmed_;
+  return sequence;
+}
+
+void Appender::confirm(const Unwritten& written) {
+  if (written.file != file_) return;
+  const std::uint64_t left = position().offset - (written.offset + written.bytes.size());
+  if (left < unconfirmed_.size()) unconfirmed_.erase(0, unconfirmed_.size() - left);
+}
+
+void Appender::catch_up() {
+  if (unconfirmed_.empty()) return;
+  file_->write(position().offset - unconfirmed_.size(), unconfirmed_);
+  unconfirmed_.clear();
+}
+
 void Appender::write_checkpoint(Occasion occasion) {
   write([&] {
     Checkpoint mark = checkpoint(occasion);
@@ -75,6 +102,7 @@ void Appender::write_checkpoint(Occasion occasion) {
 }
 
 void Appender::flush() {
+  catch_up();
   if (!waiting.empty()) write([] {});
 }
 

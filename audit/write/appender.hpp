@@ -17,6 +17,13 @@ struct Waiting {
   std::string verdict;
 };
 
+// Entries that are in the chain, and that their file may still lack.
+struct Unwritten {
+  std::shared_ptr<File> file;
+  std::uint64_t offset = 0;
+  std::string bytes;
+};
+
 class Appender {
  public:
   Appender(std::filesystem::path folder, const crypto::SigningKey& key, std::function<Time()> clock,
@@ -28,10 +35,20 @@ class Appender {
   void write_checkpoint(Occasion occasion);
   void flush();
 
+  // Leaves the writing to the caller, who needs no lock for it, and then confirms. `copy` starts with what
+  // others have yet to confirm, so the file never has a gap; the same bytes may be written twice.
+  std::uint64_t stage_event(const IntentTerms& terms, const Intent& intent, Unwritten& copy);
+  void confirm(const Unwritten& written);
+  // Writes what nobody has confirmed.
+  void catch_up();
+
   // Goes on in a new segment, or throws and stays in this one.
   void rotate();
   // Nothing more goes into this segment. The next write starts another.
-  void abandon() { file_.reset(); }
+  void abandon() {
+    file_.reset();
+    unconfirmed_.clear();
+  }
   // Throws if someone else has deleted the segment or changed its length.
   void check_file() const;
   // Notices a full disk, and wins the reserve back after one.
@@ -64,6 +81,7 @@ class Appender {
   std::uint64_t next_segment_;
   bool lacks_head_;
   std::shared_ptr<File> file_;
+  std::string unconfirmed_;  // ends at position()
   Checkpoint opening_;
   std::uint64_t signed_offset_;
   std::uint64_t room_end_ = 0;  // the disk has promised the file room up to here

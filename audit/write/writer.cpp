@@ -15,6 +15,14 @@ constexpr auto head_interval = 10ms;  // a signature for every commit would cost
 constexpr std::size_t max_waiting = 4096;
 constexpr Time day = std::chrono::microseconds(24h).count();
 
+// A statement holds the lock very briefly. To sleep for it would give the core away for far longer.
+std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
+  for (int attempt = 0; attempt < 500; ++attempt) {
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
+  }
+  return std::unique_lock(mutex);
+}
+
 Waiting outcome_of(std::uint64_t sequence, const Result& result) {
   Waiting outcome{{Kind::outcome, sequence, result.transaction, 0, std::max<std::int64_t>(result.rows, -1),
                    std::max<std::int64_t>(result.duration.count(), 0)}};
@@ -64,8 +72,9 @@ std::uint64_t Writer::add_event(const Intent& intent, const Result* result, Room
   thread_local IntentTerms terms;
   for (const Part part : {actor_part, client_part, act_part}) encode_term(part, intent, terms[part]);
   const Waiting outcome = result != nullptr ? outcome_of(0, *result) : Waiting{};
-  const Lock lock(mutex_);
+  Lock lock = lock_eagerly(mutex_);
   try {
+    if (result == nullptr && room == Room::common && !is_failing_) return write_unlocked(lock, terms, intent);
     const std::uint64_t sequence =
         appender_.write_event(terms, intent, result != nullptr ? &outcome : nullptr, room);
     if (room == Room::common && std::exchange(is_failing_, false))
@@ -75,6 +84,27 @@ std::uint64_t Writer::add_event(const Intent& intent, const Result* result, Room
     report(error);
     throw;
   }
+}
+
+// A thread often loses its core in a system call, and with the lock it would stop every other one.
+std::uint64_t Writer::write_unlocked(Lock& lock, const IntentTerms& terms, const Intent& intent) {
+  thread_local Unwritten unwritten;
+  const std::uint64_t sequence = appender_.stage_event(terms, intent, unwritten);
+  lock.unlock();
+  try {
+    unwritten.file->write(unwritten.offset, unwritten.bytes);
+  } catch (const WriteError&) {
+    unwritten.file.reset();
+    lock.lock();
+    // Later entries may rest on it, so it stays in the chain.
+    appender_.waiting.push_back(
+        outcome_of(sequence, {.outcome = Outcome::error, .sqlstate = "58030", .transaction = Fate::none}));
+    throw;
+  }
+  lock = lock_eagerly(mutex_);
+  appender_.confirm(unwritten);
+  unwritten.file.reset();
+  return sequence;
 }
 
 // A success rides with the next write, so that a statement costs one system call.
@@ -88,7 +118,7 @@ void Writer::add_fate(std::uint64_t sequence, Fate fate) {
 
 // While writes fail no event begins, so only those that are open already can pile up here.
 void Writer::add_waiting(Waiting waiting, bool is_urgent) {
-  const Lock lock(mutex_);
+  const Lock lock = lock_eagerly(mutex_);
   appender_.waiting.push_back(std::move(waiting));
   if (is_failing_ || !appender_.file()) return;
   if (is_urgent || appender_.waiting.size() >= max_waiting) attempt([&] { appender_.flush(); });
@@ -147,6 +177,7 @@ void Writer::run() {
 
 bool Writer::sync(Lock& lock, bool is_tick) {
   const bool is_last = is_stopping_;
+  if (!attempt([&] { appender_.catch_up(); })) return false;
   const bool was_whole = attempt([&] { appender_.check_file(); });
   if (!was_whole) appender_.abandon();
   const bool is_written = attempt([&] {

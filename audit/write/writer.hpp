@@ -30,6 +30,7 @@ class Writer {
   using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
 
+  std::uint64_t write_unlocked(Lock& lock, const IntentTerms& terms, const Intent& intent);
   void add_waiting(Waiting waiting, bool is_urgent);
   template <typename Work>
   bool attempt(const Work& work);

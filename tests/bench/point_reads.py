@@ -175,6 +175,19 @@ def print_rows(mode: str, samples: dict[str, list[Sample]]) -> None:
         )
 
 
+def print_audit_cost(targets: list[Target], options: argparse.Namespace) -> None:
+    """Short runs side by side, since the difference is smaller than the machine's drift."""
+    pair = [target for target in targets if target.name in ("Trias", "Trias, all audited")]
+    brief = argparse.Namespace(**vars(options) | {"seconds": 1, "rounds": 4 * options.rounds})
+    print(f"\nThroughput with every read audited, as a share; the median of {brief.rounds} pairs of 1 s:")
+    for mode in options.modes:
+        plain, audited = measure_in_turn(pair, mode, brief).values()
+        share = statistics.median(
+            after.per_second / before.per_second for before, after in zip(plain, audited)
+        )
+        print(f"  {mode:<8} {share:.2f}", flush=True)
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
@@ -204,6 +217,7 @@ def main() -> None:
         print(HEADING.format(cores=len(os.sched_getaffinity(0)), **vars(options)))
         for mode in options.modes:
             print_rows(mode, measure_in_turn(targets, mode, options))
+        print_audit_cost(targets, options)
 
 
 if __name__ == "__main__":

@@ -169,6 +169,21 @@ TEST_CASE("a write that fails halfway leaves nothing behind, and outcomes wait f
   CHECK(log.faults() == "");
 }
 
+TEST_CASE("a statement whose own write fails is refused, and recorded as that later") {
+  ScratchLog log;
+  log.add(1);
+  log->sync();
+  {
+    const FileSizeLimit limit(fs::file_size(log.files / log.segment(1)) + 5);
+    CHECK_THROWS_AS(log->begin({.user = "first"}), WriteError);
+    CHECK_THROWS_AS(log->begin({.user = "second"}), WriteError);
+    CHECK_THROWS_AS(log->sync(), WriteError);
+  }
+  CHECK(log->begin({.user = "third"}) == 3);
+  CHECK(log.search("user=first sqlstate=58030") == Sequences{2});
+  CHECK(log.faults() == "");
+}
+
 TEST_CASE("a write that a crash tore is no alarm, wherever it ends") {
   for (const std::size_t cut : {0, 1, 7, 20, 33}) {
     for (const std::string& garbage : {""s, std::string(4'096, '\0')}) {
