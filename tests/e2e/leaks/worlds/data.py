@@ -26,8 +26,8 @@ CREATE VIEW summed AS SELECT n, max(name) AS name, sum(pay) AS pay FROM person G
 GRANT ALL ON ALL TABLES IN SCHEMA public TO PUBLIC;
 """
 
-# The planner's choices follow statistics and tables' sizes, which are not hidden. So the twins have no
-# statistics, and room for the dead rows that come between two vacuums.
+# The planner's choices follow statistics and tables' sizes, which Trias does not hide. So the twins have
+# no statistics, and room for the dead rows that come between two vacuums.
 STEADY = "".join(
     f"ALTER TABLE {table} SET (autovacuum_enabled = off, fillfactor = 10);"
     for table in ("person", "early", "late", "city")
