@@ -137,8 +137,10 @@ class Verifier {
   void report_cut(const SegmentCheck& check, const Position& at) {
     const std::uint64_t last = std::max<std::uint64_t>(at.next_sequence - 1, 1);
     const std::uint64_t first_unsigned = check.last_signed.at.next_sequence;
-    std::string text = fmt::format("{} is cut short: it had {} more bytes, up to record {}", name_of(at.segment), at.offset - check.end.offset, last);
-    if (first_unsigned < check.end.next_sequence) text += fmt::format("; nothing now signs the records from {} on", first_unsigned);
+    std::string text = fmt::format("{} is cut short: it had {} more bytes, up to record {}",
+                                   name_of(at.segment), at.offset - check.end.offset, last);
+    if (first_unsigned < check.end.next_sequence)
+      text += fmt::format("; nothing now signs the records from {} on", first_unsigned);
     report(check.end.next_sequence <= last ? check.end.next_sequence : std::min(first_unsigned, last), text);
   }
 

@@ -11,15 +11,16 @@ CREATE FUNCTION trias_private.row_send(record) RETURNS bytea
   LANGUAGE c STABLE STRICT PARALLEL SAFE AS :library, 'trias_row_send';
 CREATE FUNCTION trias_private.row_receive(internal, oid, integer) RETURNS record
   LANGUAGE c STABLE STRICT PARALLEL SAFE AS :library, 'trias_row_receive';
-CREATE PROCEDURE trias_private.fit_row_types() LANGUAGE sql AS $$
+CREATE PROCEDURE trias_private.fit_row_types() LANGUAGE plpgsql AS $$
+BEGIN
   WITH sealed AS (
     SELECT objid FROM trias_private.slots JOIN pg_depend ON refclassid = 'pg_type'::regclass
       AND refobjid = to_regtype('trias_private.slot_' || id) WHERE trusted AND classid = 'pg_class'::regclass)
   UPDATE pg_type SET
     typsend = CASE WHEN typrelid IN (TABLE sealed) THEN 'trias_private.row_send' ELSE 'record_send' END::regproc,
     typreceive = CASE WHEN typrelid IN (TABLE sealed) THEN 'trias_private.row_receive' ELSE 'record_recv' END::regproc
-  WHERE oid >= 16384 AND typtype = 'c' AND typrelid IN (TABLE sealed) = (typsend = 'record_send'::regproc)
-$$;
+  WHERE oid >= 16384 AND typtype = 'c' AND typrelid IN (TABLE sealed) = (typsend = 'record_send'::regproc);
+END $$;
 
 CREATE FUNCTION trias_private.unless_same(anyelement, anyelement) RETURNS anyelement
   LANGUAGE c STABLE PARALLEL SAFE COST 20 AS :library, 'trias_unless_same';

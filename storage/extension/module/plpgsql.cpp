@@ -6,6 +6,7 @@
 #include "storage/extension/module/casts.hpp"
 #include "storage/extension/module/references.hpp"
 #include "storage/extension/module/shared_state.hpp"
+#include "storage/extension/module/unchanged_keys.hpp"
 
 extern "C" {
 #include <executor/spi_priv.h>
@@ -127,7 +128,12 @@ void begin_statement(Frame* frame, PLpgSQL_stmt* statement) {
   ON(ASSIGN, assign) defer(frame, is->expr, 0);
   ON(EXECSQL, execsql) defer(frame, is->sqlstmt);
   ON(PERFORM, perform) defer(frame, is->expr);
-  ON(RETURN, return ) defer(frame, is->expr);
+  ON(RETURN, return ) {
+    defer(frame, is->expr);
+    const PLpgSQL_datum* returned = is->retvarno >= 0 ? frame->datums[is->retvarno] : nullptr;
+    if (frame->trigdata != nullptr && returned != nullptr && returned->dtype == PLPGSQL_DTYPE_REC)
+      keep_unchanged_keys(frame->trigdata, reinterpret_cast<const PLpgSQL_rec*>(returned)->erh);
+  }
   ON(RETURN_NEXT, return_next) defer(frame, is->expr);
   ON(RETURN_QUERY, return_query) defer(frame, {is->query, is->dynquery}, is->params);
   ON(DYNEXECUTE, dynexecute) defer(frame, {is->query}, is->params);

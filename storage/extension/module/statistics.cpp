@@ -18,7 +18,7 @@ namespace {
 constexpr int rows_for_each_unit_of_target = 300;  // as for the built-in types
 constexpr Size widest_compared = 1024;             // wider values count as distinct
 
-ProcessUtility_hook_type next_statistics_hook = nullptr;
+ProcessUtility_hook_type hook_after_statistics = nullptr;
 bool gathering = false;
 
 void run_watching_statistics(PlannedStmt* statement, const char* text, bool read_only,
@@ -29,7 +29,7 @@ void run_watching_statistics(PlannedStmt* statement, const char* text, bool read
   gathering = gathering || IsA(statement->utilityStmt, VacuumStmt);
   PG_TRY();
   {
-    const auto run = next_statistics_hook != nullptr ? next_statistics_hook : standard_ProcessUtility;
+    const auto run = hook_after_statistics != nullptr ? hook_after_statistics : standard_ProcessUtility;
     run(statement, text, read_only, context, parameters, environment, destination, completion);
   }
   PG_FINALLY();
@@ -87,7 +87,7 @@ void compute_statistics(VacAttrStats* stats, AnalyzeAttrFetchFunc fetch, int sam
 bool gathering_statistics() { return gathering; }
 
 void install_statistics_hook() {
-  next_statistics_hook = ProcessUtility_hook;
+  hook_after_statistics = ProcessUtility_hook;
   ProcessUtility_hook = run_watching_statistics;
 }
 

@@ -4,10 +4,14 @@
 #include "storage/extension/module/keyring.hpp"
 
 extern "C" {
+#include <access/htup_details.h>
 #include <access/relation.h>
 #include <access/sysattr.h>
 #include <catalog/pg_type.h>
+#include <commands/trigger.h>
 #include <parser/parsetree.h>
+#include <utils/expandedrecord.h>
+#include <utils/rel.h>
 #include <utils/relcache.h>
 }
 
@@ -44,7 +48,31 @@ std::optional<std::string_view> plaintext_of(std::string_view stored) {
   return size ? std::optional(std::string_view(buffer, *size)) : std::nullopt;
 }
 
+bool is_same_value(Datum first, Datum second) {
+  const std::optional<std::string_view> plaintext = plaintext_of(bytes_of(first));
+  return plaintext && plaintext == plaintext_of(bytes_of(second));
+}
+
 }  // namespace
+
+void keep_unchanged_keys(const TriggerData* trigger, ExpandedRecordHeader* row) {
+  const TriggerEvent event = trigger->tg_event;
+  if (!TRIGGER_FIRED_BY_UPDATE(event) || !TRIGGER_FIRED_BEFORE(event) || !TRIGGER_FIRED_FOR_ROW(event))
+    return;
+  TupleDesc columns = RelationGetDescr(trigger->tg_relation);
+  if (row == nullptr || row->er_typeid != columns->tdtypeid) return;
+  for (const FormData_pg_attribute& column : std::span(columns->attrs, columns->natts)) {
+    if (column.attisdropped || sealed_behind(column.atttypid) == nullptr ||
+        !is_in_key(column.attrelid, column.attnum))
+      continue;
+    bool was_null = false;
+    bool is_null = false;
+    const Datum stored = heap_getattr(trigger->tg_trigtuple, column.attnum, columns, &was_null);
+    const Datum value = expanded_record_get_field(row, column.attnum, &is_null);
+    if (!was_null && !is_null && is_same_value(stored, value))
+      expanded_record_set_field(row, column.attnum, stored, false, false);
+  }
+}
 
 void keep_unchanged_keys(Query* query) {
   if (query->commandType == CMD_UPDATE) keep_in(query, query->targetList);
@@ -64,8 +92,7 @@ SQL_FUNCTION(trias_unless_same) {
   if (checked == nullptr && sealed_behind(get_fn_expr_argtype(fcinfo->flinfo, 0)) == nullptr)
     fail(ERRCODE_DATATYPE_MISMATCH, "the values are not sealed");
   checked = fcinfo->flinfo;
-  const std::optional<std::string_view> stored = plaintext_of(bytes_of(PG_GETARG_DATUM(1)));
-  return PG_GETARG_DATUM(stored && stored == plaintext_of(bytes_of(PG_GETARG_DATUM(0))) ? 1 : 0);
+  return PG_GETARG_DATUM(is_same_value(PG_GETARG_DATUM(1), PG_GETARG_DATUM(0)) ? 1 : 0);
 }
 
 }  // namespace trias::extension

@@ -5,9 +5,14 @@
 
 #include "storage/extension/module/nodes.hpp"
 
+struct ExpandedRecordHeader;
+struct TriggerData;
+
 namespace trias::extension {
 
 // The query must have been through the rewriter, so that its target is a table.
 void keep_unchanged_keys(Query* query);
+// For the row that a trigger is about to return.
+void keep_unchanged_keys(const TriggerData* trigger, ExpandedRecordHeader* row);
 
 }  // namespace trias::extension

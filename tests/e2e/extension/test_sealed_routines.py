@@ -283,6 +283,12 @@ def test_a_key_that_is_assigned_its_own_value_is_unchanged(twins, action):
         "MERGE INTO t USING (SELECT) s ON id = 1 WHEN MATCHED THEN UPDATE SET id = 1",
         "TABLE child",
     )
+    twins.run(
+        """CREATE FUNCTION tidy() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN new.id := abs(new.id); RETURN new; END';
+           CREATE TRIGGER tidy BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION tidy()"""
+    )
+    same(twins, "UPDATE t SET id = -id", "TABLE child")
     twins.agree("UPDATE t SET id = 9 WHERE id = 1", "TABLE child")
 
 
