@@ -6,6 +6,7 @@ import pytest
 from harness import TRIAS, run
 from harness.auditing import Audit
 from harness.checks import copy_in, rows, value
+from harness.scene import Scene
 
 SCHEMA = """
 CREATE TABLE dept (id int PRIMARY KEY, title text);
@@ -234,3 +235,23 @@ def test_a_condition_on_a_protected_table_needs_approval_and_sees_real_values(st
     unchanged = "UPDATE staff SET name = name WHERE id = 3"
     assert audit.fired("chairman", superman, rocket, unchanged) == [superman, rocket, unchanged]
     audit.apply()
+
+
+def test_rules_hold_on_an_engine_that_has_no_keys_and_follow_a_new_type(upstream_server):
+    policy = (
+        "{version: 1, users: {ada: {}}, tables: {public.emp: {columns: {name: {encrypt: deterministic}}}}}"
+    )
+    schema = "CREATE TABLE emp (id int, name text, pay int); GRANT ALL ON emp TO PUBLIC"
+    scene = Scene(upstream_server, "app").load(schema, policy)
+    audit = Audit(scene)
+    assert "no key" in audit.apply(check=False, r={"table": "public.emp", "condition": "name = 'x'"}).stderr
+    rule = {"table": "public.emp", "condition": "pay > 100"}
+    scene.policy["approved"] = re.findall(r"sha256:\w+", audit.apply(check=False, r=rule).stderr)
+    scene.apply()
+    audit.apply(r=rule)
+    loud = ["INSERT INTO emp VALUES (2, 'top', 900)", "SELECT name FROM emp WHERE name = 'top'"]
+    quiet = ["INSERT INTO emp VALUES (1, 'low', 9)", "SELECT name FROM emp WHERE name = 'low'"]
+    assert audit.fired("ada", *quiet, *loud) == loud
+    scene.approve("ALTER TABLE emp ALTER pay TYPE numeric")
+    assert audit.fired("ada", *quiet, *loud) == loud
+    assert rows(scene["ada"], loud[1]) == [("top",)] * 2
