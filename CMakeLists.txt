@@ -30,6 +30,12 @@ function(trias_library name)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
+# Most of a file's compile time would go to these headers.
+function(trias_precompile name)
+  target_precompile_headers(${name} PRIVATE <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex>
+                            <optional> <set> <string> <unordered_map> <vector> <fmt/format.h> ${ARGN})
+endfunction()
+
 # Lets `#include "PATH.inc"` stand for the text of the file PATH, as a string literal.
 function(trias_embed)
   foreach(path ${ARGN})
