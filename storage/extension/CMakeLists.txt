@@ -1,19 +1,25 @@
 find_path(POSTGRES_SERVER_HEADERS fmgr.h PATHS /usr/include/postgresql/15/server NO_DEFAULT_PATH REQUIRED)
 
-# The library that PostgreSQL loads. Two versions of it may meet in one process, so it exports only what
+# A library that PostgreSQL loads. Two versions of it may meet in one process, so it exports only what
 # PostgreSQL looks up, and binds its own symbols to itself.
-file(GLOB sources CONFIGURE_DEPENDS module/*.cpp)
-add_library(trias_module MODULE ${sources} key_bundle.cpp)
-target_include_directories(trias_module SYSTEM PRIVATE ${POSTGRES_SERVER_HEADERS})
-target_compile_options(trias_module PRIVATE -fno-strict-aliasing -fwrapv -fvisibility=hidden)
-target_link_libraries(trias_module PRIVATE trias_crypto)
-target_link_options(trias_module PRIVATE -s LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
+function(trias_postgres_library folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(trias_${folder} MODULE ${sources} ${ARGN})
+  target_include_directories(trias_${folder} SYSTEM PRIVATE ${POSTGRES_SERVER_HEADERS})
+  target_compile_options(trias_${folder} PRIVATE -fno-strict-aliasing -fwrapv -fvisibility=hidden)
+  target_link_options(trias_${folder} PRIVATE -s LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
+endfunction()
 
-# What the proxy needs to install that library and to send it keys.
+trias_postgres_library(module key_bundle.cpp)
+target_link_libraries(trias_module PRIVATE trias_crypto)
+trias_postgres_library(estimates)
+
+# What the proxy needs to install those libraries and to send it keys.
 trias_embed(storage/extension/types.sql storage/extension/operators.sql storage/extension/functions.sql)
 add_library(trias_extension STATIC image.cpp key_bundle.cpp)
 target_link_libraries(trias_extension PUBLIC trias_crypto)
-add_dependencies(trias_extension trias_module)
+add_dependencies(trias_extension trias_module trias_estimates)
 set(module ${CMAKE_CURRENT_BINARY_DIR}/libtrias_module.so)
-set_source_files_properties(image.cpp PROPERTIES OBJECT_DEPENDS ${module}
-                                                 COMPILE_DEFINITIONS TRIAS_MODULE="${module}")
+set(estimates ${CMAKE_CURRENT_BINARY_DIR}/libtrias_estimates.so)
+set_source_files_properties(image.cpp PROPERTIES OBJECT_DEPENDS "${module};${estimates}"
+                            COMPILE_DEFINITIONS "TRIAS_MODULE=\"${module}\";TRIAS_ESTIMATES=\"${estimates}\"")

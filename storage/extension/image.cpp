@@ -4,12 +4,18 @@ asm(".pushsection .rodata\n"
     "trias_module_start: .incbin \"" TRIAS_MODULE
     "\"\n"
     "trias_module_end:\n"
+    "trias_estimates_start: .incbin \"" TRIAS_ESTIMATES
+    "\"\n"
+    "trias_estimates_end:\n"
     ".popsection");
-extern "C" [[gnu::visibility("hidden")]] const char trias_module_start[], trias_module_end[];
+extern "C" [[gnu::visibility("hidden")]] const char trias_module_start[], trias_module_end[],
+    trias_estimates_start[], trias_estimates_end[];
 
 namespace trias::extension {
 
 std::string_view library_image() { return {trias_module_start, trias_module_end}; }
+
+std::string_view estimates_image() { return {trias_estimates_start, trias_estimates_end}; }
 
 std::string install_script() {
   const std::string types =

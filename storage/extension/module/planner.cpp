@@ -2,6 +2,7 @@
 
 #include "storage/extension/module/casts.hpp"
 #include "storage/extension/module/keyring.hpp"
+#include "storage/extension/module/plans.hpp"
 #include "storage/extension/module/rows.hpp"
 #include "storage/extension/module/unchanged_keys.hpp"
 
@@ -94,6 +95,9 @@ bool lend_statistics(PlannerInfo* root, Oid index, AttrNumber column, VariableSt
   if (source == 0 || declared_type_of(getBaseType(get_atttype(table, source))) == nullptr) {
     return next_statistics_hook != nullptr && next_statistics_hook(root, index, column, data);
   }
+  RangeTblEntry* entry = makeNode(RangeTblEntry);
+  entry->relid = table;
+  if (get_relation_stats_hook != nullptr && get_relation_stats_hook(root, entry, source, data)) return true;
   data->statsTuple =
       SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table), Int16GetDatum(source), BoolGetDatum(false));
   data->freefunc = ReleaseSysCache;
@@ -141,33 +145,10 @@ void mend_conditions(Scan* scan) {
   }
 }
 
-List* further_children(Plan* plan) {
-  if (IsA(plan, Append)) return castNode(Append, plan)->appendplans;
-  if (IsA(plan, MergeAppend)) return castNode(MergeAppend, plan)->mergeplans;
-  if (IsA(plan, BitmapAnd)) return castNode(BitmapAnd, plan)->bitmapplans;
-  if (IsA(plan, BitmapOr)) return castNode(BitmapOr, plan)->bitmapplans;
-  if (IsA(plan, CustomScan)) return castNode(CustomScan, plan)->custom_plans;
-  if (IsA(plan, SubqueryScan)) return lappend(NIL, castNode(SubqueryScan, plan)->subplan);
-  return NIL;
-}
-
-void mend_plans(List* plans);
-
-void mend_plan(Plan* plan) {
-  if (plan == nullptr) return;
-  check_stack_depth();
+void mend_step(Plan* plan) {
   if (IsA(plan, IndexScan)) mend_conditions(castNode(IndexScan, plan));
   if (IsA(plan, IndexOnlyScan)) mend_conditions(castNode(IndexOnlyScan, plan));
   if (IsA(plan, BitmapIndexScan)) mend_conditions(castNode(BitmapIndexScan, plan));
-  mend_plan(plan->lefttree);
-  mend_plan(plan->righttree);
-  mend_plans(further_children(plan));
-}
-
-void mend_plans(List* plans) {
-  for (int position = 0; position < list_length(plans); ++position) {
-    mend_plan(static_cast<Plan*>(list_nth(plans, position)));
-  }
 }
 
 PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo parameters) {
@@ -182,10 +163,7 @@ PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo par
   PG_FINALLY();
   { twins_shown = outer; }
   PG_END_TRY();
-  if (shown) {
-    mend_plan(planned->planTree);
-    mend_plans(planned->subplans);
-  }
+  if (shown) for_each_step(planned, mend_step);
   return planned;
 }
 

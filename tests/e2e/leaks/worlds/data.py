@@ -26,13 +26,13 @@ CREATE VIEW summed AS SELECT n, max(name) AS name, sum(pay) AS pay FROM person G
 GRANT ALL ON ALL TABLES IN SCHEMA public TO PUBLIC;
 """
 
-# The planner's choices follow statistics and tables' sizes, which Trias does not hide. So the twins have
-# no statistics, and room for the dead rows that come between two vacuums.
+# The planner's choices follow tables' sizes, which Trias does not hide. So the twins have room for the dead
+# rows that come between two vacuums.
 STEADY = "".join(
     f"ALTER TABLE {table} SET (autovacuum_enabled = off, fillfactor = 10);"
     for table in ("person", "early", "late", "city")
 )
-FORGET_STATISTICS = "DELETE FROM pg_statistic WHERE starelid >= 16384"
+
 
 PROTECTIONS = {
     "rows": ("public.person", "rows", {"label_column": "label"}),

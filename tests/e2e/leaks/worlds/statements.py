@@ -44,7 +44,8 @@ CATALOG_QUERIES = [
 
 Source = namedtuple("Source", "alias columns")
 # `is_portable`: a filtered and masked copy gives the same rows, whatever the plan.
-Script = namedtuple("Script", "statements is_portable")
+# `may_vary`: two equal databases may answer it differently.
+Script = namedtuple("Script", "statements is_portable may_vary", defaults=[False])
 
 
 class Generator:
@@ -80,10 +81,8 @@ class Generator:
             return f"({self.select(scope, depth - 1, [kind], 'aggregate')})"
         alias, columns = self.pick(*scope) if scope else (None, {})
         if kind == TEXT and scope and self.sometimes(0.1):
-            self.is_portable &= (
-                "key" not in columns
-            )  # a masked row takes its fields' names from an alias list
-
+            # A masked row takes its fields' names from an alias list.
+            self.is_portable &= "key" not in columns
             return self.pick(f"{alias}::text", f"to_jsonb({alias})::text", f"ROW({alias}.*)::text")
         if kind == TEXT and columns is PERSON and self.sometimes(0.03):
             self.is_portable = False

@@ -1,0 +1,11 @@
+// From a sample to a row like pg_statistic's.
+#pragma once
+
+#include "storage/extension/estimates/sample.hpp"
+
+namespace trias::extension {
+
+// Null if nothing can be said. It reorders the sample.
+HeapTuple summarize(Relation table, AttrNumber column, Sample sample);
+
+}  // namespace trias::extension
