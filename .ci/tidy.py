@@ -6,6 +6,7 @@ the names in their anonymous namespaces must not clash.
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -21,8 +22,11 @@ def write_units(wanted: list[Path]) -> list[Path]:
     groups: dict[tuple[Path, str, str], list[Path]] = defaultdict(list)
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         file = Path(entry["file"])
-        if any(file.is_relative_to(folder) for folder in wanted):
-            command, _, output = entry["command"].rpartition(" -o ")
+        if file.suffix == ".cpp" and any(file.is_relative_to(folder) for folder in wanted):
+            # Clang can't read GCC's precompiled headers.
+            command, _, output = re.sub(r" -Winvalid-pch -include \S+", "", entry["command"]).rpartition(
+                " -o "
+            )
             groups[file.parent, output.partition(".dir/")[0], command].append(file)
     units: list[Path] = []
     commands = []
