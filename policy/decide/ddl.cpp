@@ -28,6 +28,24 @@ bool is_relation_kind(std::string_view kind) {
                           "OBJECT_SEQUENCE", "OBJECT_INDEX"});
 }
 
+// The relations that are given as lists of names. The name of a table's part comes after the table's.
+std::vector<std::vector<std::string>> listed_relations(Node statement) {
+  std::vector<std::vector<std::string>> names;
+  const auto add = [&](Node object, std::string_view kind) {
+    const bool is_part = is_one_of(kind, {"OBJECT_TRIGGER", "OBJECT_RULE", "OBJECT_POLICY", "OBJECT_COLUMN"});
+    std::vector<std::string> name = object.texts();
+    if (is_part && !name.empty()) name.pop_back();
+    if (!name.empty() && (is_part || is_relation_kind(kind))) names.push_back(std::move(name));
+  };
+  if (statement.is("DropStmt")) {
+    for (const Node& object : statement["objects"].items()) add(object, statement["removeType"].text());
+  }
+  if (is_one_of(statement.type(), {"AlterExtensionContentsStmt", "SecLabelStmt"}))
+    add(statement["object"], statement["objtype"].text());
+  if (statement["sequence"]) add(option(statement, "options", "owned_by"), "OBJECT_COLUMN");
+  return names;
+}
+
 std::string name_concern(std::string_view name, const Catalog& catalog) {
   if (catalog.protected_names.contains(name))
     return "gives a relation the name of the protected table " + display_name(name);
@@ -85,21 +103,8 @@ class Ddl {
     if (!relation->is_view()) tables_.push_back(relation);
   }
 
-  // DROP gives names as lists. A trigger's, rule's or policy's own name comes after its table's.
-  std::vector<std::vector<std::string>> dropped_relations() const {
-    const std::string_view kind = statement_["removeType"].text();
-    const bool on_table = is_one_of(kind, {"OBJECT_TRIGGER", "OBJECT_RULE", "OBJECT_POLICY"});
-    std::vector<std::vector<std::string>> names;
-    if (!statement_.is("DropStmt") || !(on_table || is_relation_kind(kind))) return names;
-    for (const Node& object : statement_["objects"].items()) {
-      names.push_back(object.texts());
-      if (on_table) names.back().pop_back();
-    }
-    return names;
-  }
-
   void find_tables(Node root) {
-    for (const std::vector<std::string>& name : dropped_relations()) {
+    for (const std::vector<std::string>& name : listed_relations(statement_)) {
       plan_.relations.insert(name.back());
       add_table(viewer_.resolve(name.size() > 1 ? name[name.size() - 2] : "", name.back()));
     }
@@ -222,9 +227,9 @@ class Ddl {
     if (sweeps) return "reaches every table, protected ones too";
     if (!type.starts_with("Alter") && !is_one_of(type, {"DropStmt", "RenameStmt", "ReindexStmt"})) return {};
     for (const std::string& name : altered_names(statement)) {
-      const bool is_schema = is_one_of(
-          "OBJECT_SCHEMA",
-          {statement["removeType"].text(), statement["renameType"].text(), statement["objectType"].text()});
+      const bool is_schema =
+          is_one_of("OBJECT_SCHEMA", {statement["removeType"].text(), statement["renameType"].text(),
+                                      statement["objectType"].text(), statement["objtype"].text()});
       const auto holds = [&](const auto& entry) {
         return !entry.second.is_view() && entry.second.schema == name;
       };

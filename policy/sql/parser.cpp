@@ -14,6 +14,8 @@ extern __thread bool standard_conforming_strings;
 extern __thread bool escape_string_warning;
 }
 
+static_assert(PG_VERSION_NUM / 10000 == 15, "each new kind of statement needs a decision in policy/decide");
+
 namespace trias::policy {
 namespace {
 
