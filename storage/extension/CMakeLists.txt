@@ -12,14 +12,14 @@ endfunction()
 
 trias_postgres_library(module key_bundle.cpp)
 target_link_libraries(trias_module PRIVATE trias_crypto)
-trias_postgres_library(estimates)
+trias_postgres_library(guards)
 
 # What the proxy needs to install those libraries and to send it keys.
 trias_embed(storage/extension/types.sql storage/extension/operators.sql storage/extension/functions.sql)
 add_library(trias_extension STATIC image.cpp key_bundle.cpp)
 target_link_libraries(trias_extension PUBLIC trias_crypto)
-add_dependencies(trias_extension trias_module trias_estimates)
+add_dependencies(trias_extension trias_module trias_guards)
 set(module ${CMAKE_CURRENT_BINARY_DIR}/libtrias_module.so)
-set(estimates ${CMAKE_CURRENT_BINARY_DIR}/libtrias_estimates.so)
-set_source_files_properties(image.cpp PROPERTIES OBJECT_DEPENDS "${module};${estimates}"
-                            COMPILE_DEFINITIONS "TRIAS_MODULE=\"${module}\";TRIAS_ESTIMATES=\"${estimates}\"")
+set(guards ${CMAKE_CURRENT_BINARY_DIR}/libtrias_guards.so)
+set_source_files_properties(image.cpp PROPERTIES OBJECT_DEPENDS "${module};${guards}"
+                            COMPILE_DEFINITIONS "TRIAS_MODULE=\"${module}\";TRIAS_GUARDS=\"${guards}\"")

@@ -4,18 +4,18 @@ asm(".pushsection .rodata\n"
     "trias_module_start: .incbin \"" TRIAS_MODULE
     "\"\n"
     "trias_module_end:\n"
-    "trias_estimates_start: .incbin \"" TRIAS_ESTIMATES
+    "trias_guards_start: .incbin \"" TRIAS_GUARDS
     "\"\n"
-    "trias_estimates_end:\n"
+    "trias_guards_end:\n"
     ".popsection");
 extern "C" [[gnu::visibility("hidden")]] const char trias_module_start[], trias_module_end[],
-    trias_estimates_start[], trias_estimates_end[];
+    trias_guards_start[], trias_guards_end[];
 
 namespace trias::extension {
 
 std::string_view library_image() { return {trias_module_start, trias_module_end}; }
 
-std::string_view estimates_image() { return {trias_estimates_start, trias_estimates_end}; }
+std::string_view guards_image() { return {trias_guards_start, trias_guards_end}; }
 
 std::string install_script() {
   const std::string types =

@@ -10,8 +10,8 @@ constexpr int postgres_major_version = 15;
 
 // The bytes of the shared library.
 std::string_view library_image();
-// The bytes of the library that keeps hidden rows out of the planner's estimates.
-std::string_view estimates_image();
+// The bytes of the library that keeps hidden rows out of the engine's estimates, counters and list of locks.
+std::string_view guards_image();
 // Creates the SQL objects. In it, `:library` stands for the library's path, as a literal.
 std::string install_script();
 

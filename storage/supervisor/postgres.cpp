@@ -27,7 +27,7 @@ constexpr int connections_for_control = 20;
 constexpr int data_descriptor = 3;
 constexpr int sockets_descriptor = 4;
 // And this library, which so needs no file and is always this release's.
-constexpr int estimates_descriptor = 5;
+constexpr int guards_descriptor = 5;
 
 // The last `count` lines of a file; none if it is missing.
 std::deque<std::string> last_lines(const fs::path& file, std::size_t count) {
@@ -81,7 +81,7 @@ std::vector<std::string> server_arguments(int max_connections) {
           "--unix_socket_directories=" + path_through(sockets_descriptor),
           fmt::format("--max_connections={}", max_connections + connections_for_control),
           fmt::format("--superuser_reserved_connections={}", connections_for_control),
-          "--shared_preload_libraries=" + path_through(estimates_descriptor),
+          "--shared_preload_libraries=" + path_through(guards_descriptor),
           "--wal_recycle=off",  // a recycled segment would keep values from before they were encrypted
           "--log_destination=stderr",
           "--logging_collector=off",
@@ -146,7 +146,7 @@ std::unique_ptr<Process> EngineFolder::try_run(std::vector<std::string> argument
 
   const Descriptor socket_folder(sockets(), O_RDONLY | O_DIRECTORY);
   const Descriptor standard_input = Descriptor::in_memory(input);
-  const Descriptor estimates = Descriptor::in_memory(extension::estimates_image());
+  const Descriptor guards = Descriptor::in_memory(extension::guards_image());
   const Descriptor nowhere("/dev/null", O_WRONLY);
   const Descriptor log_file(log(), O_WRONLY | O_CREAT | O_APPEND);
   arguments.front().insert(0, programs);
@@ -154,7 +154,7 @@ std::unique_ptr<Process> EngineFolder::try_run(std::vector<std::string> argument
       .arguments = std::move(arguments),
       .owner = owner_of(data_folder),
       .descriptors = {standard_input.get(), nowhere.get(), log_file.get(), data_folder.get(),
-                      socket_folder.get(), estimates.get()},
+                      socket_folder.get(), guards.get()},
   });
 }
 

@@ -142,7 +142,7 @@ KINDS = [
     (
         "CREATE FUNCTION peek(staff) RETURNS int RETURN 1; CREATE CAST (staff AS int) WITH FUNCTION peek",
         APPROVAL,
-        APPROVAL,
+        PRIVILEGE,
     ),
     ("CREATE CONVERSION c FOR 'LATIN1' TO 'UTF8' FROM iso8859_1_to_utf8", OK, PRIVILEGE),
     ("ALTER TEXT SEARCH DICTIONARY words (ACCEPT = false)", OK, PRIVILEGE),

@@ -1,7 +1,7 @@
 // From a sample to a row like pg_statistic's.
 #pragma once
 
-#include "storage/extension/estimates/sample.hpp"
+#include "storage/extension/guards/sample.hpp"
 
 namespace trias::extension {
 

@@ -1,4 +1,4 @@
-#include "storage/extension/estimates/sample.hpp"
+#include "storage/extension/guards/sample.hpp"
 
 #include <algorithm>
 

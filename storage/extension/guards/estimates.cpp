@@ -1,9 +1,10 @@
-// Keeps hidden rows out of the planner's estimates. The private engine loads this library at start.
+// Keeps hidden rows out of the planner's estimates.
 //
 // A plan shows in EXPLAIN and in the order of rows, and a client can move the point at which it flips. So
 // ANALYZE's statistics would give away the values of hidden rows. Each session gets statistics of the rows
 // that it may read instead.
-#include "storage/extension/estimates/summary.hpp"
+#include "storage/extension/guards/guards.hpp"
+#include "storage/extension/guards/summary.hpp"
 #include "storage/extension/module/plans.hpp"
 
 extern "C" {
@@ -14,7 +15,6 @@ extern "C" {
 #include <catalog/pg_collation.h>
 #include <catalog/pg_type.h>
 #include <optimizer/plancat.h>
-#include <optimizer/planner.h>
 #include <parser/parse_func.h>
 #include <utils/hsearch.h>
 #include <utils/inval.h>
@@ -150,24 +150,17 @@ void ignore_common_values(Plan* step) {
   if (hash != nullptr && hides_rows(hash->skewTable)) hash->skewTable = InvalidOid;
 }
 
-PlannedStmt* plan_blind(Query* query, const char* text, int options, ParamListInfo parameters) {
-  PlannedStmt* planned = standard_planner(query, text, options, parameters);
-  if (has_met_labels) for_each_step(planned, ignore_common_values);
-  return planned;
-}
-
 }  // namespace
+
+void guard_estimates() {
+  get_relation_stats_hook = give_column_statistics;
+  get_index_stats_hook = withhold_index_statistics;
+  get_attavgwidth_hook = width_by_type;
+  get_relation_info_hook = withhold_other_sources;
+}
+
+void guard_hash_joins(PlannedStmt* planned) {
+  if (has_met_labels) for_each_step(planned, ignore_common_values);
+}
+
 }  // namespace trias::extension
-
-extern "C" {
-PG_MODULE_MAGIC;
-
-// It is the first library to be loaded, so there are no hooks to pass on to.
-PGDLLEXPORT void _PG_init() {
-  get_relation_stats_hook = trias::extension::give_column_statistics;
-  get_index_stats_hook = trias::extension::withhold_index_statistics;
-  get_attavgwidth_hook = trias::extension::width_by_type;
-  get_relation_info_hook = trias::extension::withhold_other_sources;
-  planner_hook = trias::extension::plan_blind;
-}
-}

@@ -1,4 +1,4 @@
-#include "storage/extension/estimates/summary.hpp"
+#include "storage/extension/guards/summary.hpp"
 
 #include <algorithm>
 
