@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 
+#include "audit/format/segment.hpp"
 #include "audit/search/json.hpp"
 #include "audit/search/search.hpp"
+#include "audit/snapshot.hpp"
 #include "audit/verify/verify.hpp"
 #include "audit/write/upkeep.hpp"
 #include "crypto/primitives.hpp"
@@ -94,6 +96,23 @@ std::vector<std::string> Log::search(const Search& search) {
 }
 
 std::uint64_t Log::next_sequence() { return state_->writer.end().at.next_sequence; }
+
+bool Log::can_write() { return state_->writer.can_write(); }
+
+Snapshot Log::snapshot() {
+  const auto held = state_->upkeep.hold_segments();
+  const Checkpoint end = checkpoint();
+  Snapshot snapshot{.head = end.json() + "\n"};
+  for (const std::uint64_t number : segments_in(state_->folder)) {
+    if (number > end.at.segment) break;
+    const fs::path path = segment_path(state_->folder, number);
+    auto file = std::make_unique<File>(path, O_RDONLY);
+    const bool may_grow = number == end.at.segment && !SegmentReader(*file).is_packed();
+    const std::uint64_t size = std::min(file->size(), may_grow ? end.at.offset : no_limit);
+    snapshot.segments.push_back({path.filename(), std::move(file), size});
+  }
+  return snapshot;
+}
 
 Verification Log::verify(const std::optional<Checkpoint>& kept) {
   const auto held = state_->upkeep.hold_segments();

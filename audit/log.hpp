@@ -18,6 +18,7 @@ namespace trias::audit {
 
 struct Checkpoint;
 struct Search;
+struct Snapshot;
 struct Verification;
 
 struct LogSettings {
@@ -72,6 +73,9 @@ class Log {
   // Returns a warning for each segment that could not be read whole.
   std::vector<std::string> search(const Search& search);
   std::uint64_t next_sequence();
+  // Whether there is room for a common event.
+  bool can_write();
+  Snapshot snapshot();
   // `kept` is a checkpoint that the log must still contain.
   Verification verify(const std::optional<Checkpoint>& kept);
   // Signed, and of what is on disk.

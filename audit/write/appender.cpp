@@ -164,13 +164,14 @@ void Appender::keep_reserve(std::uint64_t beyond) {
   room_end_ = offset + beyond + reserve_bytes + room_step;
 }
 
-void Appender::look_after_reserve() {
-  if (!file_) return;
+bool Appender::look_after_reserve() {
+  if (!file_) return false;
   if (file_->is_disk_full()) room_end_ = 0;
   try {
     keep_reserve(0);
+    return true;
   } catch (const WriteError&) {
-    // The next common write finds the same, and reports it.
+    return false;  // the next common write finds the same, and reports it
   }
 }
 

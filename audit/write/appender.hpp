@@ -51,8 +51,8 @@ class Appender {
   }
   // Throws if someone else has deleted the segment or changed its length.
   void check_file() const;
-  // Notices a full disk, and wins the reserve back after one.
-  void look_after_reserve();
+  // Notices a full disk, and wins the reserve back after one. Returns whether it is whole.
+  bool look_after_reserve();
 
   // Of what is written. It is not yet signed.
   Checkpoint checkpoint(Occasion occasion) const;

@@ -138,6 +138,13 @@ Checkpoint Writer::end() {
   return appender_.checkpoint(Occasion::head);
 }
 
+// Finds out afresh, since a server that is called unhealthy gets no statements that would show its recovery.
+bool Writer::can_write() {
+  const Lock lock(mutex_);
+  if (!appender_.file()) attempt([&] { appender_.rotate(); });
+  return appender_.look_after_reserve();
+}
+
 void Writer::rotate() {
   const Lock lock(mutex_);
   appender_.rotate();

@@ -22,6 +22,7 @@ class Writer {
 
   // How far the files reach, with all that could be written. It is not signed.
   Checkpoint end();
+  bool can_write();
   // These two throw WriteError.
   void rotate();
   void set_first_kept(const FirstKept& first_kept);

@@ -10,8 +10,10 @@
 
 #include "policy/refusal.hpp"
 #include "proxy/admin/call.hpp"
+#include "proxy/admin/operations.hpp"
 #include "proxy/audit/auditor.hpp"
 #include "proxy/engine/control_connection.hpp"
+#include "proxy/observe/tally.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -57,6 +59,7 @@ const std::vector<Route>& routes() {
       {"POST", "/v1/keys/rotate",            "keys rotate",      security_administrators, rotate_keys,           {"name"}},
       {"GET",  "/v1/keys/conversion",        "keys status",      security_administrators, await_conversion,      {}},
       {"POST", "/v1/keys/master",            "keys rotate",      security_administrators, rotate_master_key,     {"provider", "options", "secret"}},
+      {"GET",  "/v1/cluster",                "cluster status",   administrators,          show_cluster,          {}},
       {"POST", "/v1/audit/search",           "audit search",     audit_administrators,    search_audit,          {"query", "limit"}},
       {"POST", "/v1/audit/tail",             "audit tail",       audit_administrators,    tail_audit,            {"query", "limit", "follow"}},
       {"POST", "/v1/audit/export",           "audit export",     audit_administrators,    export_audit,          {"query", "signed"}},
@@ -145,6 +148,7 @@ struct Services {
   Authenticator& authenticator;
   audit::Log& log;
   KeyCustody& keys;
+  Operations& operations;
 };
 
 // One request, from its password to its audit record.
@@ -181,8 +185,8 @@ class AuditedCall {
     // A small body that names an account or has a query is read first, so that a refusal's record has it too.
     if (!route_->takes("name") && !route_->takes("query")) authorize(*route_, caller);
     const json::object body = read_body(*route_, request_);
-    Call call{services_.governor, services_.store, services_.keys, caller, body, services_.log, 0,
-              request_.send_ahead};
+    Call call{services_.governor,  services_.store,     services_.keys, caller, body, services_.log, 0,
+              request_.send_ahead, services_.operations};
     if (body.contains("query") && !call.text("query").empty()) statement_ += ' ' + call.text("query");
     if (route_->takes("name")) objects_ = call.text("name") + '\0';
     if (route_->takes("provider")) objects_ = "master key: " + call.text("provider") + '\0';
@@ -224,6 +228,7 @@ class AuditedCall {
   }
 
   void record(audit::Result result) {
+    count_admin_call(result.outcome);
     result.duration =
         std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - started_);
     if (sequence_) return services_.governor.auditor().finish(*sequence_, intent(), result);
@@ -252,8 +257,10 @@ std::string Call::text(std::string_view key) const {
 }
 
 HttpServer::Handler admin_api(Governor& governor, const Store& store, Authenticator& authenticator,
-                              audit::Log& log, KeyCustody& keys) {
-  return [services = Services{governor, store, authenticator, log, keys}](const HttpRequest& request) {
+                              audit::Log& log, KeyCustody& keys, Operations& operations) {
+  return [services =
+              Services{governor, store, authenticator, log, keys, operations}](const HttpRequest& request) {
+    if (auto vitals = services.operations.monitor.answer(request)) return std::move(*vitals);
     return AuditedCall(services, request).answer();
   };
 }

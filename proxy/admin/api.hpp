@@ -9,8 +9,9 @@
 namespace trias::proxy {
 
 class KeyCustody;
+struct Operations;
 
 HttpServer::Handler admin_api(Governor& governor, const Store& store, Authenticator& authenticator,
-                              audit::Log& log, KeyCustody& keys);
+                              audit::Log& log, KeyCustody& keys, Operations& operations);
 
 }  // namespace trias::proxy

@@ -13,6 +13,7 @@
 namespace trias::proxy {
 
 class KeyCustody;
+struct Operations;
 
 // A call that is authenticated, permitted and already in the audit log.
 struct Call {
@@ -24,6 +25,7 @@ struct Call {
   audit::Log& log;
   std::uint64_t sequence;  // of the call's own record
   const std::function<void(std::string_view lines)>& send_ahead;
+  Operations& operations;
 
   // Throws ApiError if the body lacks this member, or it is no string.
   std::string text(std::string_view key) const;
@@ -44,6 +46,8 @@ boost::json::value list_keys(const Call& call);
 boost::json::value rotate_keys(const Call& call);
 boost::json::value await_conversion(const Call& call);
 boost::json::value rotate_master_key(const Call& call);
+
+boost::json::value show_cluster(const Call& call);
 
 boost::json::value search_audit(const Call& call);
 boost::json::value tail_audit(const Call& call);

@@ -9,6 +9,7 @@
 
 #include "proxy/admin/error.hpp"
 #include "proxy/control/settings.hpp"
+#include "proxy/wire/identity.hpp"
 
 namespace trias::proxy {
 
@@ -29,6 +30,7 @@ struct HttpRequest {
 struct HttpResponse {
   Status status = Status::ok;
   std::string body;
+  std::string_view content_type = "application/json";
 };
 
 // Takes TLS and plain HTTP on one port.
@@ -37,8 +39,7 @@ class HttpServer {
   // Runs on a thread of its own for each request, with a stack deep enough to parse any SQL.
   using Handler = std::function<HttpResponse(const HttpRequest&)>;
 
-  HttpServer(const Listener& listener, const std::filesystem::path& certificate,
-             const std::filesystem::path& private_key, Handler handler);
+  HttpServer(const Listener& listener, wire::Identity& identity, Handler handler);
   // Waits for the handlers that are running.
   ~HttpServer();
 

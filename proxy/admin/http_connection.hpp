@@ -71,8 +71,9 @@ class HttpConnection {
   std::size_t read_some(const Buffers& buffers);
 
   template <bool is_request>
-  void send(boost::beast::http::message<is_request, boost::beast::http::string_body> message) {
-    message.set(boost::beast::http::field::content_type, "application/json");
+  void send(boost::beast::http::message<is_request, boost::beast::http::string_body> message,
+            std::string_view content_type = "application/json") {
+    message.set(boost::beast::http::field::content_type, content_type);
     message.keep_alive(false);
     message.prepare_payload();
     std::ostringstream text;

@@ -133,7 +133,7 @@ class Exchange {
       response.set(http::field::www_authenticate, R"(Basic realm="Trias", charset="UTF-8")");
     }
     connection_.allow(time_for_body);
-    connection_.send(std::move(response));
+    connection_.send(std::move(response), answer.content_type);
   }
 
   HttpConnection& connection_;
@@ -149,18 +149,6 @@ tcp::acceptor listen_on(asio::io_context& io, const Listener& listener) {
     throw std::runtime_error(
         fmt::format("can't listen on {}: {}", listener.display(), error.code().message()));
   }
-}
-
-asio::ssl::context server_tls(const std::filesystem::path& certificate,
-                              const std::filesystem::path& private_key) {
-  asio::ssl::context context(asio::ssl::context::tls_server);
-  context.set_password_callback([](std::size_t, auto) { return std::string(); });  // never prompt
-  error_code error;
-  context.use_certificate_chain_file(certificate, error);
-  if (!error) context.use_private_key_file(private_key, asio::ssl::context::pem, error);
-  if (!error) return context;
-  throw std::runtime_error(fmt::format("can't load the TLS certificate {} with the key {}: {}",
-                                       certificate.string(), private_key.string(), error.message()));
 }
 
 }  // namespace
@@ -214,20 +202,21 @@ struct HttpServer::State {
     worker.thread.stop();
   }
 
-  State(const Listener& listener, asio::ssl::context context, Handler handle)
-      : handler(std::move(handle)), tls(std::move(context)), acceptor(listen_on(io, listener)) {}
+  State(const Listener& listener, wire::Identity& identity, Handler handle)
+      : handler(std::move(handle)), acceptor(listen_on(io, listener)) {
+    identity.present_on(tls.native_handle());
+  }
 
   Handler handler;
-  asio::ssl::context tls;
+  asio::ssl::context tls{asio::ssl::context::tls_server};
   asio::io_context io{1};
   tcp::acceptor acceptor;
   std::list<Worker> workers;
   std::thread accepting;
 };
 
-HttpServer::HttpServer(const Listener& listener, const std::filesystem::path& certificate,
-                       const std::filesystem::path& private_key, Handler handler)
-    : state_(std::make_unique<State>(listener, server_tls(certificate, private_key), std::move(handler))) {
+HttpServer::HttpServer(const Listener& listener, wire::Identity& identity, Handler handler)
+    : state_(std::make_unique<State>(listener, identity, std::move(handler))) {
   state_->accept_next();
   state_->accepting = std::thread([this] { state_->io.run(); });
 }

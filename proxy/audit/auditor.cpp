@@ -1,5 +1,7 @@
 #include "proxy/audit/auditor.hpp"
 
+#include "proxy/observe/tally.hpp"
+
 namespace trias::proxy {
 
 std::string Fired::names() const {
@@ -34,6 +36,7 @@ Fired Auditor::fire(const audit::Intent& intent, audit::Outcome outcome) const {
 }
 
 void Auditor::record(const audit::Intent& intent, audit::Result result, audit::Room room) {
+  if (intent.action == "login") count_login(result.outcome);
   const Fired fired = fire(intent, result.outcome);
   const std::string names = fired.names();
   result.audit_rules = names;

@@ -13,6 +13,7 @@
 #include "proxy/cli/init.hpp"
 #include "proxy/cli/key_commands.hpp"
 #include "proxy/cli/master_secret.hpp"
+#include "proxy/cli/operation_commands.hpp"
 #include "proxy/cli/server.hpp"
 
 namespace trias::proxy {
@@ -92,7 +93,7 @@ void add_server_commands(CLI::App& app, Arguments& arguments) {
   add_fixed_option(*command, "--default-storage", "heap");
   command->callback([&] { init({arguments.folder}, settings_from(arguments)); });
 
-  command = app.add_subcommand("serve", "Run the server until Ctrl-C or SIGTERM");
+  command = app.add_subcommand("serve", "Run the server until Ctrl-C or SIGTERM; SIGHUP reloads");
   command->add_option("DIR", arguments.folder, "The folder that init made")->required()->check(not_empty());
   command->callback([&] { serve({arguments.folder}); });
 
@@ -291,6 +292,14 @@ void add_audit_commands(CLI::App& app, Arguments& arguments) {
   key.callback([&] { audit_key(login); });
 }
 
+void add_operation_commands(CLI::App& app, Arguments& arguments) {
+  LoginOptions& login = arguments.login;
+  CLI::App& group = *app.add_subcommand("cluster", "The engine's nodes")->require_subcommand(1);
+  CLI::App& status = add_admin_command(group, "status", "List the nodes, and whether each is up", login);
+  add_format(status, arguments.format);
+  status.callback([&] { cluster_status(login, arguments.format); });
+}
+
 int run(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Trias: PostgreSQL under three administrators, with row labels, masks and an audit log.",
@@ -302,6 +311,7 @@ int run(int argc, char** argv) {
   add_account_commands(app, arguments);
   add_key_commands(app, arguments);
   add_audit_commands(app, arguments);
+  add_operation_commands(app, arguments);
   try {
     app.parse(argc, argv);
     return 0;

@@ -1,5 +1,5 @@
 find_package(Boost 1.81 REQUIRED COMPONENTS url)
-target_link_libraries(trias_proxy PUBLIC Boost::url)
+target_link_libraries(trias_proxy PUBLIC Boost::url systemd)
 trias_embed(configs/examples/staff.sql configs/examples/staff.yaml)
 
 add_executable(trias cli/main.cpp)

@@ -11,7 +11,7 @@
 
 #include "crypto/primitives.hpp"
 #include "proxy/admin/api.hpp"
-#include "proxy/cli/master_secret.hpp"
+#include "proxy/admin/operations.hpp"
 #include "proxy/engine/control_connection.hpp"
 #include "proxy/keys/custody.hpp"
 #include "proxy/session/io_thread.hpp"
@@ -32,11 +32,10 @@ EngineAddress with_password(EngineAddress upstream, const ServerFolder& folder) 
   return upstream;
 }
 
-FrontDoorSettings front_door_settings(const ServerFolder& folder, const Settings& settings) {
+FrontDoorSettings front_door_settings(const Settings& settings, wire::Identity& identity) {
   return {.host = settings.sql.address,
           .port = settings.sql.port,
-          .certificate = folder.certificate(),
-          .private_key = folder.private_key(),
+          .identity = identity,
           .max_connections = settings.limits.connections,
           .login_seconds = settings.limits.login_seconds};
 }
@@ -81,14 +80,16 @@ void check_upstream(const EngineAddress& upstream) {
 struct Server::Parts {
   Parts(const ServerFolder& folder, const Settings& settings, const StopSignals& signals)
       : secrets(folder.root_key()),
+        identity(folder.certificate(), folder.private_key()),
         keys(folder.settings_file(), settings.master_key),
         store(folder.store()),
         log(folder.audit(), audit_seed(secrets), audit::Start::resume, settings.audit),
         authenticator(store, secrets),
         governor(ready_engine(folder, settings, signals), store, secrets, log, keys.store()),
-        admin_port(settings.admin, folder.certificate(), folder.private_key(),
-                   admin_api(governor, store, authenticator, log, keys)),
-        sql_port(front_door_settings(folder, settings), authenticator, governor.auditor(),
+        operations{{governor, [this] { return bundled ? bundled->process() : 0; }}},
+        admin_port(settings.admin, identity,
+                   admin_api(governor, store, authenticator, log, keys, operations)),
+        sql_port(front_door_settings(settings, identity), authenticator, governor.auditor(),
                  session_handlers(governor)) {}
 
   EngineAddress ready_engine(const ServerFolder& folder, const Settings& settings,
@@ -100,12 +101,14 @@ struct Server::Parts {
   }
 
   Secrets secrets;
+  wire::Identity identity;
   KeyCustody keys;
   Store store;
   audit::Log log;
   Authenticator authenticator;
   std::optional<BundledEngine> bundled;
   Governor governor;
+  Operations operations;
   HttpServer admin_port;
   FrontDoor sql_port;
 };
@@ -123,16 +126,20 @@ Server::Server(const ServerFolder& folder, const Settings& settings, const StopS
 // A conversion asks things of sessions, so it ends before they do.
 Server::~Server() { parts_->governor.stop_converting(); }
 
-void serve(const ServerFolder& folder) {
-  Settings settings = folder.read_settings();
-  const auto lock = folder.lock();
-  settings.master_key = with_secret(settings.master_key, SecretUse::existing);
-  const StopSignals signals;
-  check_ports_are_free(settings.sql, settings.admin);
-  const Server server(folder, settings, signals);
-  spdlog::info("ready: SQL on {}, the admin API on {}", settings.sql.display(), settings.admin.display());
-  signals.wait();
-  spdlog::info("stopping");
+void Server::reload(const Limits& limits) {
+  parts_->identity.reload();
+  parts_->sql_port.set_max_connections(limits.connections);
+}
+
+void Server::record_reload(bool succeeded) {
+  parts_->operations.monitor.note_reload(succeeded);
+  try {
+    parts_->governor.auditor().record({.client = "host", .action = "reload", .statement = "SIGHUP"},
+                                      {.outcome = succeeded ? audit::Outcome::ok : audit::Outcome::error},
+                                      audit::Room::reserve);
+  } catch (const audit::WriteError& error) {
+    spdlog::error("the reload was not recorded: {}", error.what());
+  }
 }
 
 }  // namespace trias::proxy

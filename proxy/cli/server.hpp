@@ -19,6 +19,7 @@ class BundledEngine {
                 const StopSignals& signals);
   static void create(const ServerFolder& folder, const Secrets& secrets);
   const EngineAddress& address() const { return address_; }
+  int process() const { return supervisor_.process(); }
 
  private:
   storage::Supervisor supervisor_;
@@ -36,6 +37,10 @@ class Server {
  public:
   Server(const ServerFolder& folder, const Settings& settings, const StopSignals& signals);
   ~Server();
+
+  // Loads the certificate again, and takes the limit on clients. If it throws, nothing has changed.
+  void reload(const Limits& limits);
+  void record_reload(bool succeeded);
 
  private:
   struct Parts;

@@ -11,25 +11,39 @@ constexpr unsigned seconds_to_stop = 60;
 
 }  // namespace
 
-StopSignals::StopSignals() {
-  sigemptyset(&signals_);
-  sigaddset(&signals_, SIGINT);
-  sigaddset(&signals_, SIGTERM);
-  struct sigaction hangup {};
-  sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals_, SIGHUP);  // nohup ignores it
-  pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+StopSignals::StopSignals(Hangup hangup) {
+  sigemptyset(&stopping_);
+  sigaddset(&stopping_, SIGINT);
+  sigaddset(&stopping_, SIGTERM);
+  struct sigaction before {};
+  sigaction(SIGHUP, nullptr, &before);
+  if (hangup == Hangup::stops && before.sa_handler != SIG_IGN)
+    sigaddset(&stopping_, SIGHUP);  // nohup ignores it
+  all_ = stopping_;
+  if (hangup == Hangup::reloads) sigaddset(&all_, SIGHUP);
+  pthread_sigmask(SIG_BLOCK, &all_, nullptr);
+}
+
+bool StopSignals::stops_within(std::chrono::milliseconds patience) const {
+  const timespec limit{patience.count() / 1'000, patience.count() % 1'000 * 1'000'000};
+  return sigtimedwait(&stopping_, nullptr, &limit) > 0;
 }
 
 void StopSignals::throw_if_received() const {
-  const timespec no_wait{};
-  if (sigtimedwait(&signals_, nullptr, &no_wait) > 0) throw std::runtime_error("interrupted");
+  if (stops_within({})) throw std::runtime_error("interrupted");
 }
 
-void StopSignals::wait() const {
+int StopSignals::next() const {
   int received = 0;
-  sigwait(&signals_, &received);
-  alarm(seconds_to_stop);
+  sigwait(&all_, &received);
+  return received;
+}
+
+void StopSignals::set_deadline() { alarm(seconds_to_stop); }
+
+void StopSignals::wait() const {
+  next();
+  set_deadline();
 }
 
 }  // namespace trias::proxy

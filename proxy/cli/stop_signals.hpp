@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <csignal>
+#include <cstdint>
 
 namespace trias::proxy {
 
@@ -8,13 +10,21 @@ namespace trias::proxy {
 // Make it before any thread.
 class StopSignals {
  public:
-  StopSignals();
+  enum class Hangup : std::uint8_t { stops, reloads };
+
+  explicit StopSignals(Hangup hangup = Hangup::stops);
+  bool stops_within(std::chrono::milliseconds patience) const;
   void throw_if_received() const;
-  // Once it returns, the process has a minute to stop before an alarm ends it.
+  // Waits for a signal, even one that asks for a reload, and returns its number.
+  int next() const;
+  // Gives the process a minute to stop before an alarm ends it.
+  static void set_deadline();
+  // Both in turn.
   void wait() const;
 
  private:
-  sigset_t signals_{};
+  sigset_t stopping_{};
+  sigset_t all_{};
 };
 
 }  // namespace trias::proxy

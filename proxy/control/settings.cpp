@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "policy/model/reader.hpp"
@@ -28,8 +29,9 @@ class SettingsReader {
   explicit SettingsReader(std::string_view file) : reader_(file) {}
 
   Settings read(const YamlNode& root) {
-    const Fields fields = reader_.fields(
-        root, "the settings", {"version", "sql", "admin", "limits", "audit", "master_key", "upstream"});
+    const Fields fields =
+        reader_.fields(root, "the settings",
+                       {"version", "sql", "admin", "limits", "log", "audit", "master_key", "upstream"});
     const YamlNode* version = fields["version"];
     if (version == nullptr || version->text != format_version) {
       reader_.report((version != nullptr ? *version : root).place,
@@ -39,6 +41,7 @@ class SettingsReader {
     if (const YamlNode* node = fields["sql"]) read_listener(*node, "sql", settings.sql);
     if (const YamlNode* node = fields["admin"]) read_listener(*node, "admin", settings.admin);
     if (const YamlNode* node = fields["limits"]) read_limits(*node, settings.limits);
+    if (const YamlNode* node = fields["log"]) read_log(*node, settings.log);
     if (const YamlNode* node = fields["audit"]) read_audit(*node, settings.audit);
     if (const YamlNode* node = fields["master_key"]) settings.master_key = read_master_key(*node);
     if (const YamlNode* node = fields["upstream"]) settings.upstream = read_upstream(*node);
@@ -62,6 +65,13 @@ class SettingsReader {
     if (node != nullptr && reader_.is_text(*node, key)) text = node->text;
   }
 
+  void read_choice(const Fields& fields, std::string_view key, const std::vector<std::string>& choices,
+                   std::string& chosen) {
+    read_text(fields, key, chosen);
+    if (std::ranges::find(choices, chosen) != choices.end()) return;
+    reader_.report(fields[key]->place, fmt::format("{} must be one of {}", key, fmt::join(choices, ", ")));
+  }
+
   void read_listener(const YamlNode& section, std::string_view name, Listener& listener) {
     const Fields fields = reader_.fields(section, name, {"listen", "port"});
     read_text(fields, "listen", listener.address);
@@ -72,11 +82,18 @@ class SettingsReader {
   }
 
   void read_limits(const YamlNode& section, Limits& limits) {
-    const Fields fields =
-        reader_.fields(section, "limits", {"connections", "login_seconds", "engine_connections"});
+    const Fields fields = reader_.fields(
+        section, "limits", {"connections", "login_seconds", "drain_seconds", "engine_connections"});
     read_number(fields, "connections", 1'000'000, limits.connections);
     read_number(fields, "login_seconds", 3'600, limits.login_seconds);
+    read_number(fields, "drain_seconds", 3'600, limits.drain_seconds);
     read_number(fields, "engine_connections", 100'000, limits.engine_connections);
+  }
+
+  void read_log(const YamlNode& section, Logging& log) {
+    const Fields fields = reader_.fields(section, "log", {"format", "level"});
+    read_choice(fields, "format", {"text", "json"}, log.format);
+    read_choice(fields, "level", {"debug", "info", "warning", "error"}, log.level);
   }
 
   void read_audit(const YamlNode& section, audit::LogSettings& audit) {
@@ -185,6 +202,9 @@ std::string Settings::text() const {
   write_listener(root["admin"], admin);
   root["limits"]["connections"] = limits.connections;
   root["limits"]["login_seconds"] = limits.login_seconds;
+  root["limits"]["drain_seconds"] = limits.drain_seconds;
+  root["log"]["format"] = log.format;
+  root["log"]["level"] = log.level;
   root["audit"]["segment_mb"] = audit.segment_bytes / megabyte;
   if (audit.keep_days > 0) root["audit"]["keep_days"] = audit.keep_days;
   if (audit.keep_bytes > 0) root["audit"]["keep_mb"] = audit.keep_bytes / megabyte;
@@ -194,7 +214,7 @@ std::string Settings::text() const {
   } else {
     root["limits"]["engine_connections"] = limits.engine_connections;
   }
-  return "# Read when `trias serve` starts.\n" + YAML::Dump(root) + "\n";
+  return "# Read when `trias serve` starts, and in part again at SIGHUP.\n" + YAML::Dump(root) + "\n";
 }
 
 std::string Settings::with_master_key(const std::string& text, const MasterSettings& master) {

@@ -20,13 +20,20 @@ struct Listener {
 struct Limits {
   int connections = 20'000;
   int login_seconds = 30;
+  int drain_seconds = 5;
   int engine_connections = 500;  // of the bundled engine
+};
+
+struct Logging {
+  std::string format = "text";
+  std::string level = "info";
 };
 
 struct Settings {
   Listener sql{"127.0.0.1", 6543};
   Listener admin{"127.0.0.1", 6580};
   Limits limits;
+  Logging log;
   audit::LogSettings audit;
   MasterSettings master_key;
   std::optional<EngineAddress> upstream;  // its password is neither read nor written here

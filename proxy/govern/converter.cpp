@@ -51,6 +51,11 @@ bool Converter::is_running() {
   return process_ != 0;
 }
 
+ConversionStatus Converter::status() {
+  const std::lock_guard lock(mutex_);
+  return status_;
+}
+
 ConversionStatus Converter::await_status() {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, 1s, [&] { return !status_.is_running; });

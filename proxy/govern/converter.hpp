@@ -23,6 +23,7 @@ class Converter {
   void wake();
   void stop();
   bool is_running();
+  ConversionStatus status();
   // Returns as soon as it has finished, or else after a second.
   ConversionStatus await_status();
 

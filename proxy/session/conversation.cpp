@@ -29,6 +29,7 @@ Task<> Conversation::hold() {
     if (!message || relay_.out().size() > flush_threshold) {
       if (!relay_.out().empty()) co_await relay_.flush();
     }
+    if (message) relay_.activity.admit(message->type());
     if (!message) {
       co_await client_.receive();
       ++reads_;

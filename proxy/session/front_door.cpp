@@ -80,20 +80,10 @@ int make_room_for(int connections) {
   return static_cast<int>(fitting);
 }
 
-asio::ssl::context load_certificate(const FrontDoorSettings& settings) {
+asio::ssl::context tls_context(wire::Identity& identity) {
   asio::ssl::context context(asio::ssl::context::tls_server);
   SSL_CTX_set_session_cache_mode(context.native_handle(), SSL_SESS_CACHE_OFF);
-  SSL_CTX_set_default_passwd_cb(context.native_handle(),
-                                [](char*, int, int, void*) { return 0; });  // never prompt
-  try {
-    context.use_certificate_chain_file(settings.certificate);
-    context.use_private_key_file(settings.private_key, asio::ssl::context::pem);
-    if (SSL_CTX_check_private_key(context.native_handle()) != 1) throw std::runtime_error("they don't match");
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format("cannot load the TLS certificate {} with the key {}: {}",
-                                         settings.certificate.native(), settings.private_key.native(),
-                                         error.what()));
-  }
+  identity.present_on(context.native_handle());
   return context;
 }
 
@@ -126,7 +116,7 @@ struct FrontDoor::State {
   State(const FrontDoorSettings& settings, Authenticator& authenticator, Auditor& auditor,
         FrontDoorHandlers given)
       : handlers(std::move(given)),
-        tls(load_certificate(settings)),
+        tls(tls_context(settings.identity)),
         gate{authenticator,
              auditor,
              tls,
@@ -218,5 +208,7 @@ FrontDoor::FrontDoor(const FrontDoorSettings& settings, Authenticator& authentic
 FrontDoor::~FrontDoor() = default;
 
 int FrontDoor::port() const { return state_->port; }
+
+void FrontDoor::set_max_connections(int limit) { state_->gate.connections.set_limit(make_room_for(limit)); }
 
 }  // namespace trias::proxy

@@ -1,7 +1,6 @@
 // The SQL port: takes connections on every core, and brings each through TLS and login.
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -11,6 +10,7 @@
 #include "proxy/control/authenticator.hpp"
 #include "proxy/engine/login.hpp"
 #include "proxy/wire/channel.hpp"
+#include "proxy/wire/identity.hpp"
 
 namespace trias::proxy {
 
@@ -26,8 +26,7 @@ struct Visitor {
 struct FrontDoorSettings {
   std::string host;
   int port = 0;
-  std::filesystem::path certificate;
-  std::filesystem::path private_key;
+  wire::Identity& identity;
   int max_connections = 20'000;
   int login_seconds = 30;
   int max_logins = 10'000;  // in progress at once
@@ -49,6 +48,7 @@ class FrontDoor {
 
   // The one that the system chose, if the settings gave 0.
   int port() const;
+  void set_max_connections(int limit);
 
  private:
   struct State;

@@ -22,11 +22,13 @@ class Quota {
 
   explicit Quota(int limit) : limit_(limit), left_(limit) {}
   int limit() const { return limit_; }
+  // Tickets that are out stay good.
+  void set_limit(int limit) { left_ += limit - limit_.exchange(limit); }
   // Null if none is left.
   Ticket take();
 
  private:
-  const int limit_;
+  std::atomic<int> limit_;
   std::atomic<int> left_;
 };
 

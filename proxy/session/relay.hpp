@@ -7,6 +7,7 @@
 
 #include "proxy/govern/database.hpp"
 #include "proxy/govern/roster.hpp"
+#include "proxy/observe/activity.hpp"
 #include "proxy/session/ledger.hpp"
 #include "proxy/session/reports.hpp"
 #include "proxy/session/sealed_values.hpp"
@@ -107,6 +108,7 @@ class Relay {
   std::shared_ptr<const policy::Catalog> catalog;  // the session's own, or null
   Ledger<Statement> statements;
   Ledger<Execution> portals;
+  Activity activity;
 
  private:
   void send_own(std::string_view sql, const ExecutionPointer& on_behalf_of,

@@ -38,6 +38,7 @@ wire::Task<> Relay::carry_replies() {
       }
       // The engine isn't read until the client has taken this, which is all the back-pressure there is.
       if (!client_.output().empty()) co_await client_.flush();
+      activity.on_replies_sent();
       co_await engine_.receive();
     }
   } catch (const std::exception&) {
@@ -288,9 +289,12 @@ void Relay::on_ready(Message message) {
   // A text can hold fewer statements than semicolons.
   for (; front().kind == Kind::query; queue_.pop_front()) front().execution->succeed({});
   if (front().execution) front().execution->succeed({});
-  if (front().reply == Reply::forward) pass(message);
-  queue_.pop_front();
   status_ = wire::Cursor(message.body()).byte();
+  if (front().reply == Reply::forward) {
+    pass(message);
+    if (status_ == 'I' && queue_.size() == 1) activity.on_last_reply();
+  }
+  queue_.pop_front();
   witness_.trail.on_ready(status_);
   last_run_ = nullptr;
   ++batches_finished_;

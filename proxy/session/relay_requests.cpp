@@ -18,6 +18,7 @@ void Relay::expect(Request request) {
   batch_has_requests_ = !ends_batch;
   batch_has_run_ =
       !ends_batch && (batch_has_run_ || (request.kind == Kind::bind && request.reply != Reply::internal));
+  if (request.reply != Reply::internal) activity.on_request();
   queue_.push_back(std::move(request));
 }
 

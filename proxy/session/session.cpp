@@ -109,6 +109,7 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   Task<> log_in() {
+    if (is_draining()) throw fatal("57P03", "the database system is shutting down");
     try {
       login_ = co_await connect();
     } catch (const LoginRefused& refused) {

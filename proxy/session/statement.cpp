@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "policy/decide/decide.hpp"
+#include "proxy/observe/tally.hpp"
 
 namespace trias::proxy {
 
@@ -150,9 +151,11 @@ void Execution::fail(std::string_view sqlstate, std::string_view denial) {
 }
 
 void Execution::finish(audit::Result result) {
-  if (!is_begun_ || std::exchange(is_finished_, true) || !is_written_) return;
+  if (!is_begun_ || std::exchange(is_finished_, true)) return;
   result.duration =
       std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - start_);
+  if (!is_commit) count_statement(result.outcome, result.duration);
+  if (!is_written_) return;
   const bool succeeded = result.outcome == audit::Outcome::ok;
   Fired fired{rules_};
   for (const auto& [number, has_fired] : concerned_) {

@@ -61,6 +61,7 @@ void Supervisor::supervise() {
     } catch (const std::exception& error) {
       failure = error.what();
     }
+    process_ = 0;
     // A backend that is busy doesn't notice that its server has died, and would keep the next from starting.
     kill_children("postgres");
     if (stops_within(0ms)) return;
@@ -75,6 +76,7 @@ void Supervisor::supervise() {
 void Supervisor::run_once() {
   const std::unique_ptr<Process> server = start();
   if (!server) return;
+  process_ = server->id();
   bool ready = false;
   while (!stops_within(ready ? 100ms : 5ms)) {
     if (server->ends_within(0ms)) throw std::runtime_error(folder_.describe_end("the engine", *server));

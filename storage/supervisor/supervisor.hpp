@@ -1,6 +1,7 @@
 // Keeps the bundled engine running.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <functional>
@@ -27,6 +28,8 @@ class Supervisor {
   bool ready_within(std::chrono::milliseconds patience) const;
   // The folder of the engine's socket, by a path that holds in this process only.
   std::string socket_folder() const { return path_through(sockets_.get()); }
+  // The postmaster's id, or 0 while there is none.
+  pid_t process() const { return process_; }
 
  private:
   void supervise();
@@ -42,6 +45,7 @@ class Supervisor {
   std::promise<void> first_start_;
   std::shared_future<void> first_start_result_ = first_start_.get_future();
   bool has_run_ = false;
+  std::atomic<pid_t> process_ = 0;
 
   std::mutex mutex_;
   std::condition_variable stop_requested_;

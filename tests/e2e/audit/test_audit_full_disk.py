@@ -7,6 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from harness import run, wait_until
+from harness.monitoring import health
 
 # The mount is in a namespace of the server's own, so nothing is left behind if the test dies.
 MOUNT = 'mount -t tmpfs -o size=2m audit "$0" && cp -a "$0.seed/." "$0" && exec "$@"'
@@ -53,6 +54,7 @@ def test_a_full_disk_refuses_statements_but_not_administrators(cramped):
     for _ in range(2):  # the second time shows that the reserve came back
         fill(folder)
         wait_until(is_refused, "the full disk to be noticed")
+        wait_until(lambda: health(server)[1]["audit"] == "down", "the health check to fail")
         for _ in range(3):
             with pytest.raises(psycopg.OperationalError):
                 server.connect("stranger", password="wrong")
@@ -69,6 +71,7 @@ def test_a_full_disk_refuses_statements_but_not_administrators(cramped):
         assert not server.audit_events("user=stranger")
         assert '"signature"' in server.audit("export").stdout
         (folder / "filler").unlink()
+        wait_until(lambda: health(server)[0] == 200, "health to return with no statement's help")
         assert not is_refused()
     assert "No space left on device" in server.log()
     assert len(server.audit_events("user=chairman action=select outcome=ok")) == sum(served)
