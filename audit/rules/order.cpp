@@ -10,7 +10,9 @@ namespace trias::audit {
 namespace {
 
 std::string as_in_sql(const std::string& name) {
-  const bool is_plain = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_0123456789") == std::string::npos;
+  const bool is_plain =
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_0123456789") == std::string::npos &&
+      name.find_first_of("0123456789") != 0 && name != "on" && name != "by" && name != "whenever";
   return is_plain ? name : '"' + boost::algorithm::replace_all_copy(name, "\"", "\"\"") + '"';
 }
 
