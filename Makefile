@@ -1,8 +1,8 @@
-# Each target installs the Debian packages that it lacks. ARGS goes to `trias demo`, pytest or the benchmark.
+# Each target installs the Debian packages that it lacks. ARGS goes to `trias demo`, pytest, the fuzzer or the benchmark.
 ROOT := $(shell dirname "$(strip $(MAKEFILE_LIST))")
 PYTHON := /usr/bin/python3
 
-.PHONY: all configure run test bench lint clean
+.PHONY: all configure run test fuzz tsan bench lint clean
 
 all: configure
 	cmake --build "$(ROOT)/build" --target trias
@@ -18,6 +18,18 @@ test: configure
 	cmake --build "$(ROOT)/build"
 	"$(ROOT)/build/bin/unit_tests"
 	cd "$(ROOT)" && $(PYTHON) -m pytest -q -n auto tests/e2e $(ARGS)
+
+fuzz:
+	@"$(ROOT)/configs/install-packages" build
+	@test -f "$(ROOT)/build/fuzz/build.ninja" || cmake -S "$(ROOT)" --preset fuzz
+	cmake --build "$(ROOT)/build/fuzz" --target fuzz
+	"$(ROOT)/tests/fuzz/run" $(ARGS)
+
+tsan:
+	@"$(ROOT)/configs/install-packages" build test
+	@test -f "$(ROOT)/build/tsan/build.ninja" || cmake -S "$(ROOT)" --preset tsan
+	cmake --build "$(ROOT)/build/tsan"
+	"$(ROOT)/tests/run-tsan" $(ARGS)
 
 bench: all
 	cmake --build "$(ROOT)/build" --target audit_driver

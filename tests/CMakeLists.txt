@@ -23,3 +23,5 @@ target_link_libraries(audit_driver PRIVATE trias_proxy)
 add_executable(extension_driver drivers/extension.cpp)
 target_compile_options(extension_driver PRIVATE -O0)
 target_link_libraries(extension_driver PRIVATE trias_proxy)
+
+include(sanitizers.cmake)

@@ -67,7 +67,8 @@ wire::Task<> Workers::run(std::function<void()> work) {
     });
   });
   while (!job->done) co_await signal.wait();
-  if (job->failure) std::rethrow_exception(job->failure);
+  // Taken out of the job, or the worker might be the one to free it, unseen by ThreadSanitizer.
+  if (job->failure) std::rethrow_exception(std::exchange(job->failure, nullptr));
 }
 
 }  // namespace trias::proxy

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
 
 #include "policy/refusal.hpp"
 #include "proxy/wire/deadline.hpp"
@@ -21,7 +20,6 @@ using wire::ProtocolError;
 using wire::Writer;
 
 constexpr std::int32_t max_packet_bytes = 10'000;  // of the start-up packet, and of each SASL message
-constexpr std::size_t max_name_bytes = 63;
 
 bool means_false(const std::string& value) {
   constexpr std::array words{"false", "f", "off", "no", "n", "0"};
@@ -116,30 +114,14 @@ class Handshake {
       throw Refusal("0A000",
                     fmt::format("unsupported frontend protocol {}.{}: server supports 3.0", major, minor));
     }
-    std::vector<std::string_view> extensions;
-    for (auto name = packet.string(); !name.empty(); name = packet.string()) {
-      const std::string_view value = packet.string();
-      if (name.starts_with("_pq_.")) {
-        extensions.push_back(name);
-      } else {
-        parameters_[std::string(name)] = value;
-      }
-    }
-    if (!packet.rest().empty())
-      throw ProtocolError("invalid startup packet layout: expected terminator as last byte");
-    settle_names();
-    if (minor == 0 && extensions.empty()) return;
-    Writer negotiation(channel_->output(), 'v');
-    negotiation.int32(wire::protocol_3_0).int32(static_cast<std::int32_t>(extensions.size()));
-    for (const std::string_view name : extensions) negotiation.string(name);
-  }
-
-  // Cut as the engine would cut them, so that both mean the same account and database.
-  void settle_names() {
-    user_ = parameters_["user"] = parameters_["user"].substr(0, max_name_bytes);
+    wire::Startup startup = wire::Startup::read(packet);
+    parameters_ = std::move(startup.parameters);
+    user_ = parameters_["user"];
     if (user_.empty()) throw Refusal("28000", "no user name specified in startup packet");
-    std::string& database = parameters_["database"];
-    database = database.empty() ? user_ : database.substr(0, max_name_bytes);
+    if (minor == 0 && startup.extensions.empty()) return;
+    Writer negotiation(channel_->output(), 'v');
+    negotiation.int32(wire::protocol_3_0).int32(static_cast<std::int32_t>(startup.extensions.size()));
+    for (const std::string& name : startup.extensions) negotiation.string(name);
   }
 
   wire::Task<Account> authenticate() {

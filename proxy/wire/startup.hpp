@@ -1,7 +1,12 @@
-// The codes of the messages that come before a session.
+// The messages that come before a session. No I/O.
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "proxy/wire/message.hpp"
 
 namespace trias::wire {
 
@@ -20,5 +25,14 @@ inline constexpr std::int32_t sasl = 10;
 inline constexpr std::int32_t sasl_continue = 11;
 inline constexpr std::int32_t sasl_final = 12;
 }  // namespace authentication
+
+struct Startup {
+  // `user` and `database` are always there, cut as the engine would cut them. No user gives an empty one.
+  std::map<std::string, std::string> parameters;
+  std::vector<std::string> extensions;  // the names of the protocol options that were asked for
+
+  // `packet` is what follows the version. Throws ProtocolError.
+  static Startup read(Cursor packet);
+};
 
 }  // namespace trias::wire
