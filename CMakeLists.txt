@@ -9,6 +9,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstack-protector-strong
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>) # GCC 12 misfires on std::string (bug 105651)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU) # with precompiled headers, the same bug shows under these names
+  string(APPEND CMAKE_CXX_FLAGS_RELEASE " -Wno-stringop-overflow -Wno-array-bounds")
+endif()
 add_link_options(-fuse-ld=mold)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/embedded)
 
