@@ -1,4 +1,4 @@
-file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} convert/*.sql)
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} */*.sql)
 trias_embed(${scripts})
 trias_library(trias_proxy trias_policy trias_audit trias_master_keys $<TARGET_NAME_IF_EXISTS:trias_storage> OpenSSL::SSL
               PostgreSQL::PostgreSQL SQLiteCpp sqlite3 spdlog::spdlog Boost::json yaml-cpp curl Threads::Threads)

@@ -12,7 +12,9 @@ const std::map<std::string, Names, std::less<>>& groups() {
   static const std::map<std::string, Names, std::less<>> members{
       {"write", {"insert", "update", "delete", "merge", "truncate"}},
       {"ddl", {"create", "alter", "drop", "comment", "grant", "revoke", "refresh", "reassign", "import"}},
-      {"admin", {"policy", "account", "keys", "audit", "noaudit"}},
+      {"admin",
+       {"policy", "account", "keys", "audit", "noaudit", "adopt", "release database", "agreements",
+        "doctor"}},
       {"create user", {"create role"}},
       {"alter user", {"alter role"}},
       {"drop user", {"drop role"}},
@@ -35,12 +37,14 @@ bool is_or_starts(std::string_view words, std::string_view action) {
 const std::vector<std::string>& known_kinds() {
   static const std::vector<std::string> kinds = [] {
     std::vector<std::string> all{
-        "all",     "ddl",     "write",   "admin",    "login",  "select",       "insert",     "update",
-        "delete",  "merge",   "copy",    "truncate", "call",   "do",           "explain",    "prepare",
-        "execute", "declare", "fetch",   "lock",     "begin",  "commit",       "rollback",   "savepoint",
-        "set",     "reset",   "show",    "listen",   "notify", "vacuum",       "analyze",    "cluster",
-        "reindex", "refresh", "comment", "grant",    "revoke", "create",       "alter",      "drop",
-        "audit",   "noaudit", "policy",  "account",  "keys",   "policy apply", "keys rotate"};
+        "all",     "ddl",      "write",     "admin",        "login",       "select",  "insert",
+        "update",  "delete",   "merge",     "copy",         "truncate",    "call",    "do",
+        "explain", "prepare",  "execute",   "declare",      "fetch",       "lock",    "begin",
+        "commit",  "rollback", "savepoint", "set",          "reset",       "show",    "listen",
+        "notify",  "vacuum",   "analyze",   "cluster",      "reindex",     "refresh", "comment",
+        "grant",   "revoke",   "create",    "alter",        "drop",        "audit",   "noaudit",
+        "policy",  "account",  "keys",      "policy apply", "keys rotate", "adopt",   "release database",
+        "doctor"};
     for (const char* verb : {"create ", "alter ", "drop "}) {
       for (const char* object : {"table", "view", "materialized view", "foreign table", "index", "sequence",
                                  "schema", "database", "function", "procedure", "trigger", "rule", "policy",

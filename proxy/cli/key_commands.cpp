@@ -44,6 +44,15 @@ void keys_list(const LoginOptions& login, Format format) {
   if (format == Format::table) print(fmt::format("\nMaster key: {}\n", describe(master_in(answer))));
 }
 
+void show_conversion(const json::object& status, std::string& shown) {
+  const json::string& columns = status.at("columns").as_string();
+  std::string line = columns.empty() ? ""
+                                     : fmt::format("Converting {}: {}%\n", visible(columns),
+                                                   status.at("percent").as_int64());
+  if (status.at("blocked").as_bool()) line += "Waiting for a transaction that uses the table to end.\n";
+  if (line != std::exchange(shown, line)) fmt::print(stderr, "{}", line);
+}
+
 void await_conversion(const AdminClient& client) {
   for (std::string shown;;) {
     const json::object status = client.get("/v1/keys/conversion");
@@ -53,12 +62,7 @@ void await_conversion(const AdminClient& client) {
           fmt::format("the columns are not yet stored as the policy says, and the server keeps trying: {}",
                       visible(failure)));
     }
-    const json::string& columns = status.at("columns").as_string();
-    std::string line = columns.empty() ? ""
-                                       : fmt::format("Converting {}: {}%\n", visible(columns),
-                                                     status.at("percent").as_int64());
-    if (status.at("blocked").as_bool()) line += "Waiting for a transaction that uses the table to end.\n";
-    if (line != std::exchange(shown, line)) fmt::print(stderr, "{}", line);
+    show_conversion(status, shown);
   }
 }
 

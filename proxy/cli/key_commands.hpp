@@ -21,6 +21,8 @@ struct MasterChoice {
 void keys_list(const LoginOptions& login, Format format);
 // With no name, every column key.
 void keys_rotate(const LoginOptions& login, const std::string& name);
+// On standard error, unless it is what was last `shown`.
+void show_conversion(const boost::json::object& status, std::string& shown);
 // Shows its progress on standard error. Throws if it fails.
 void await_conversion(const AdminClient& client);
 void keys_rotate_master(const LoginOptions& login, const MasterChoice& choice);

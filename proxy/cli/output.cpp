@@ -105,6 +105,13 @@ std::string visible_lines(std::string_view text, std::string_view indent) {
   return boost::replace_all_copy(escape_except(text, U"\n\t"), "\n", "\n" + std::string(indent));
 }
 
+std::string describe_sentences(std::string_view title, const boost::json::value& sentences) {
+  std::string text;
+  for (const boost::json::value& sentence : sentences.as_array())
+    text += "  " + visible(sentence.as_string()) + "\n";
+  return text.empty() ? text : fmt::format("{}:\n{}", title, text);
+}
+
 std::string shell_word(std::string_view text) {
   constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@";
   if (!text.empty() && text.find_first_not_of(plain) == std::string_view::npos) return std::string(text);

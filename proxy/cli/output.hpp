@@ -16,6 +16,8 @@ void print(std::string_view text);
 std::string visible(std::string_view text);
 // The same, but keeps lines and tabs, and puts `indent` before each line after the first.
 std::string visible_lines(std::string_view text, std::string_view indent);
+// A list of texts under a title, or nothing if it is empty.
+std::string describe_sentences(std::string_view title, const boost::json::value& sentences);
 std::string shell_word(std::string_view text);
 
 enum class Format : std::uint8_t { table, json, csv };

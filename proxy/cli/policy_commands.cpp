@@ -24,13 +24,6 @@ json::object policy_body(const fs::path& file) {
   return {{"policy", read_text(file)}, {"file", visible(file.string())}};
 }
 
-std::string describe_sentences(std::string_view title, const json::value& sentences) {
-  std::string text;
-  for (const json::value& sentence : sentences.as_array())
-    text += "  " + visible(sentence.as_string()) + "\n";
-  return text.empty() ? text : fmt::format("{}:\n{}", title, text);
-}
-
 std::string describe_changes_and_notes(const json::object& plan) {
   const std::string changes = describe_sentences("Changes", plan.at("changes"));
   return (changes.empty() ? "No changes.\n" : changes) + describe_sentences("Notes", plan.at("notes"));

@@ -105,6 +105,9 @@ struct Store::State {
     }
     // EXTRA also syncs the journal's removal, which is the commit.
     database.exec("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON");
+    database.exec(
+        "CREATE TABLE IF NOT EXISTS documents (kind TEXT, name TEXT, text TEXT NOT NULL, "
+        "PRIMARY KEY (kind, name)) STRICT");
     SQLite::Statement rows(database, "SELECT * FROM accounts");
     while (rows.executeStep()) {
       const Account account = account_in(rows);
@@ -254,6 +257,32 @@ void Store::set_sealed(const std::string& database, bool is_sealed) {
                                                        : "DELETE FROM sealed_databases WHERE name = ?");
   change.bind(1, database);
   change.exec();
+}
+
+std::map<std::string, std::string> Store::documents(const std::string& kind) const {
+  const std::lock_guard disk(state_->disk_mutex);
+  SQLite::Statement rows(state_->database, "SELECT name, text FROM documents WHERE kind = ?");
+  rows.bind(1, kind);
+  std::map<std::string, std::string> found;
+  while (rows.executeStep()) found[rows.getColumn(0).getString()] = rows.getColumn(1).getString();
+  return found;
+}
+
+void Store::put_document(const std::string& kind, const std::string& name, const std::string& text) {
+  const std::lock_guard disk(state_->disk_mutex);
+  SQLite::Statement put(state_->database, "REPLACE INTO documents VALUES (?, ?, ?)");
+  put.bind(1, kind);
+  put.bind(2, name);
+  put.bind(3, text);
+  put.exec();
+}
+
+void Store::remove_document(const std::string& kind, const std::string& name) {
+  const std::lock_guard disk(state_->disk_mutex);
+  SQLite::Statement remove(state_->database, "DELETE FROM documents WHERE kind = ? AND name = ?");
+  remove.bind(1, kind);
+  remove.bind(2, name);
+  remove.exec();
 }
 
 }  // namespace trias::proxy

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -75,6 +76,11 @@ class Store {
   // Those that may hold encrypted columns, which can outlast the policy that asked for them.
   std::set<std::string> sealed_databases() const;
   void set_sealed(const std::string& database, bool is_sealed);
+
+  // Texts that carry their own format's version, by kind and name.
+  std::map<std::string, std::string> documents(const std::string& kind) const;
+  void put_document(const std::string& kind, const std::string& name, const std::string& text);
+  void remove_document(const std::string& kind, const std::string& name);
 
  private:
   struct State;

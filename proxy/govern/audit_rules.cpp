@@ -102,6 +102,14 @@ std::vector<std::string> replace_audit_rules(Jurisdiction& jurisdiction, const s
   return audit_rule_notes(jurisdiction);
 }
 
+void remove_audit_rules(Jurisdiction& jurisdiction, const std::string& author,
+                        const std::function<bool(const audit::Rule&)>& is_removed) {
+  const std::lock_guard lock(jurisdiction.changing_rules);
+  std::vector<audit::Rule> rules = jurisdiction.auditor.rules()->rules;
+  if (std::erase_if(rules, is_removed) > 0)
+    put_in_force(jurisdiction, std::make_shared<const Rulebook>(std::move(rules)), author);
+}
+
 std::vector<std::string> audit_rule_notes(Jurisdiction& jurisdiction) {
   const std::shared_ptr<const Rulebook> book = jurisdiction.auditor.rules();
   std::vector<std::string> notes;

@@ -9,6 +9,8 @@ namespace trias::proxy {
 // Replaces every rule, and returns notes for the audit administrator. Throws policy::PolicyError.
 std::vector<std::string> replace_audit_rules(Jurisdiction& jurisdiction, const std::string& file,
                                              const std::string& text, const std::string& author);
+void remove_audit_rules(Jurisdiction& jurisdiction, const std::string& author,
+                        const std::function<bool(const audit::Rule&)>& is_removed);
 // Why rules in force fire without knowing whether rows match, or can't fire.
 std::vector<std::string> audit_rule_notes(Jurisdiction& jurisdiction);
 
