@@ -2,13 +2,13 @@
 ROOT := $(shell dirname "$(strip $(MAKEFILE_LIST))")
 PYTHON := /usr/bin/python3
 
-.PHONY: all configure run test fuzz tsan bench lint clean
+.PHONY: all configure run test fuzz tsan bench lint package clean
 
 all: configure
 	cmake --build "$(ROOT)/build" --target trias
 
 configure:
-	@"$(ROOT)/configs/install-packages" build $(filter test bench lint,$(MAKECMDGOALS))
+	@"$(ROOT)/configs/install-packages" build $(filter test bench lint package,$(MAKECMDGOALS))
 	@test -f "$(ROOT)/build/build.ninja" || cmake -S "$(ROOT)" --preset release
 
 run: all
@@ -40,6 +40,9 @@ bench: all
 lint: configure
 	cmake --build "$(ROOT)/build" --target build.ninja
 	"$(ROOT)/.ci/lint"
+
+package: all
+	cd "$(ROOT)/build" && cpack
 
 clean:
 	rm -rf "$(ROOT)/build"

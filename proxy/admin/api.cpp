@@ -27,6 +27,7 @@ constexpr std::size_t max_account_call_bytes = 64 << 10;
 enum class Callers : std::uint8_t {
   any_account,
   administrators,
+  data_administrators,
   security_administrators,
   audit_administrators
 };
@@ -60,6 +61,7 @@ const std::vector<Route>& routes() {
       {"GET",  "/v1/keys/conversion",        "keys status",      security_administrators, await_conversion,      {}},
       {"POST", "/v1/keys/master",            "keys rotate",      security_administrators, rotate_master_key,     {"provider", "options", "secret"}},
       {"GET",  "/v1/cluster",                "cluster status",   administrators,          show_cluster,          {}},
+      {"POST", "/v1/backup",                 "backup",           data_administrators,     take_backup,           {"without_data"}},
       {"POST", "/v1/audit/search",           "audit search",     audit_administrators,    search_audit,          {"query", "limit"}},
       {"POST", "/v1/audit/tail",             "audit tail",       audit_administrators,    tail_audit,            {"query", "limit", "follow"}},
       {"POST", "/v1/audit/export",           "audit export",     audit_administrators,    export_audit,          {"query", "signed"}},
@@ -85,6 +87,9 @@ const Route* route_of(const HttpRequest& request) {
 void authorize(const Route& route, const Account& caller) {
   if (route.callers == Callers::administrators && caller.role == AdminRole::none) {
     throw ApiError(Status::forbidden, fmt::format("only an administrator may run {}", route.action));
+  }
+  if (route.callers == Callers::data_administrators && caller.role != AdminRole::data) {
+    throw ApiError(Status::forbidden, fmt::format("only a data administrator may run {}", route.action));
   }
   if (route.callers == Callers::security_administrators && caller.role != AdminRole::security) {
     throw ApiError(Status::forbidden, fmt::format("only a security administrator may run {}", route.action));

@@ -48,6 +48,7 @@ boost::json::value await_conversion(const Call& call);
 boost::json::value rotate_master_key(const Call& call);
 
 boost::json::value show_cluster(const Call& call);
+boost::json::value take_backup(const Call& call);
 
 boost::json::value search_audit(const Call& call);
 boost::json::value tail_audit(const Call& call);

@@ -37,7 +37,9 @@ json::object AdminClient::post(const std::string& path, const json::object& body
     for (std::size_t end = 0; (end = arrived.find('\n', used)) != std::string::npos; used = end + 1) {
       const std::string_view line = std::string_view(arrived).substr(used, end + 1 - used);
       if (line == "\n") continue;  // only shows that the connection is alive
-      if (!line.starts_with(R"({"seq":)") && !line.starts_with(R"({"export":)")) break;
+      if (!line.starts_with(R"({"seq":)") && !line.starts_with(R"({"export":)") &&
+          !line.starts_with(R"({"bytes":)"))
+        break;
       records += line;
     }
     arrived.erase(0, used);

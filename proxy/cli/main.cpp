@@ -14,6 +14,7 @@
 #include "proxy/cli/key_commands.hpp"
 #include "proxy/cli/master_secret.hpp"
 #include "proxy/cli/operation_commands.hpp"
+#include "proxy/cli/reference.hpp"
 #include "proxy/cli/server.hpp"
 
 namespace trias::proxy {
@@ -35,6 +36,7 @@ struct Arguments {
   VerifyOptions verify;
   Format format = Format::table;
   bool administrator = false;
+  bool without_data = false;
 };
 
 CLI::Validator not_empty() {
@@ -300,6 +302,36 @@ void add_operation_commands(CLI::App& app, Arguments& arguments) {
   status.callback([&] { cluster_status(login, arguments.format); });
 }
 
+void add_backup_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App* command =
+      &add_admin_command(app, "backup", "Write a backup that only the recovery key opens", arguments.login);
+  command->add_option("FILE", arguments.file, "A new file, or an earlier backup")
+      ->required()
+      ->check(not_empty());
+  command->add_flag("--without-data", arguments.without_data, "With an upstream: all but its tables");
+  command->callback([&] { backup(arguments.login, arguments.file, arguments.without_data); });
+
+  command = app.add_subcommand("restore", "Make a server's folder from a backup, with TRIAS_RECOVERY_KEY");
+  command->add_option("FILE", arguments.file, "The backup")->required()->check(not_empty());
+  command->add_option("DIR", arguments.folder, "A new or empty folder")->required()->check(not_empty());
+  add_ports(*command, arguments);
+  command->get_option("--port")->description("For SQL clients, in place of the backup's");
+  command->get_option("--admin-port")->description("For the admin API, in place of the backup's");
+  command->callback([&] { restore(arguments.file, {arguments.folder}, arguments.ports); });
+
+  command = app.add_subcommand("recover", "Reset an administrator's password, with TRIAS_RECOVERY_KEY");
+  command->add_option("DIR", arguments.folder, "A stopped server's folder")->required()->check(not_empty());
+  command->add_option("-U,--user", arguments.name, "Who gets TRIAS_NEW_PASSWORD, or else a generated one");
+  command->callback([&] { recover({arguments.folder}, arguments.name); });
+}
+
+// For the installation, so --help doesn't list it.
+void add_generate_command(CLI::App& app, Arguments& arguments) {
+  CLI::App* command = app.add_subcommand("generate", "Print the man page, or bash's completion")->group("");
+  command->add_option("WHAT", arguments.name)->required()->check(CLI::IsMember({"man", "completion"}));
+  command->callback([&] { print(arguments.name == "man" ? man_page(app) : bash_completion(app)); });
+}
+
 int run(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Trias: PostgreSQL under three administrators, with row labels, masks and an audit log.",
@@ -312,6 +344,8 @@ int run(int argc, char** argv) {
   add_key_commands(app, arguments);
   add_audit_commands(app, arguments);
   add_operation_commands(app, arguments);
+  add_backup_commands(app, arguments);
+  add_generate_command(app, arguments);
   try {
     app.parse(argc, argv);
     return 0;

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <cstdlib>
 
 #include "crypto/master/master_key.hpp"
+#include "proxy/backup/recovery_key.hpp"
 #include "proxy/cli/login.hpp"
 
 namespace trias::proxy {
@@ -39,6 +41,22 @@ MasterSettings with_secret(MasterSettings master, SecretUse use) {
   // A variable too, since "$(cat FILE)" keeps a byte-order mark and a CR.
   master.secret = Secret(crypto::without_editor_marks(secret.view()));
   return master;
+}
+
+// It may have been copied from paper, in capitals and in groups.
+Secret recovery_key() {
+  const Secret given = given_secret("TRIAS_RECOVERY_KEY", "recovery key", false);
+  std::string digits;
+  digits.reserve(given.size());
+  for (const unsigned char c : crypto::without_editor_marks(given.view())) {
+    if (std::isspace(c) == 0 && c != '-') digits += static_cast<char>(std::tolower(c));
+  }
+  Secret key = Secret::take(digits);
+  if (key.size() == 2 * recovery_key_bytes &&
+      key.view().find_first_not_of("0123456789abcdef") == std::string::npos)
+    return key;
+  throw std::runtime_error(fmt::format(
+      "a recovery key is the {} hexadecimal digits that `trias init` printed", 2 * recovery_key_bytes));
 }
 
 }  // namespace trias::proxy

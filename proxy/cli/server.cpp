@@ -12,6 +12,7 @@
 #include "crypto/primitives.hpp"
 #include "proxy/admin/api.hpp"
 #include "proxy/admin/operations.hpp"
+#include "proxy/backup/recovery_key.hpp"
 #include "proxy/engine/control_connection.hpp"
 #include "proxy/keys/custody.hpp"
 #include "proxy/session/io_thread.hpp"
@@ -30,6 +31,15 @@ EngineAddress with_password(EngineAddress upstream, const ServerFolder& folder) 
   upstream.password = read_file(folder.upstream_password());
   if (upstream.password.ends_with('\n')) upstream.password.pop_back();
   return upstream;
+}
+
+// Reading it takes the seed off the disk. A fault in it is no reason not to serve.
+void prepare_for_backups(const ServerFolder& folder) {
+  try {
+    RecoveryCheck::read(folder.recovery_check());
+  } catch (const std::runtime_error& error) {
+    spdlog::warn("no backup can be taken: {}", error.what());
+  }
 }
 
 FrontDoorSettings front_door_settings(const Settings& settings, wire::Identity& identity) {
@@ -86,7 +96,7 @@ struct Server::Parts {
         log(folder.audit(), audit_seed(secrets), audit::Start::resume, settings.audit),
         authenticator(store, secrets),
         governor(ready_engine(folder, settings, signals), store, secrets, log, keys.store()),
-        operations{{governor, [this] { return bundled ? bundled->process() : 0; }}},
+        operations{{governor, [this] { return bundled ? bundled->process() : 0; }}, folder},
         admin_port(settings.admin, identity,
                    admin_api(governor, store, authenticator, log, keys, operations)),
         sql_port(front_door_settings(settings, identity), authenticator, governor.auditor(),
@@ -115,6 +125,7 @@ struct Server::Parts {
 
 // The governor may parse deeply nested SQL as it starts, which takes a deeper stack than the main thread's.
 Server::Server(const ServerFolder& folder, const Settings& settings, const StopSignals& signals) {
+  prepare_for_backups(folder);
   std::packaged_task start([&] { return std::make_unique<Parts>(folder, settings, signals); });
   auto started = start.get_future();
   IoThread thread;

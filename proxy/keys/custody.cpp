@@ -15,8 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using crypto::MasterKeyError;
 
-fs::path store_file(const fs::path& folder) { return folder / "keys/keys.db"; }
-
 // Nothing, if the file names that master key already.
 std::optional<std::string> settings_naming(const MasterSettings& master, const fs::path& file) {
   std::ifstream input(file);
@@ -62,6 +60,11 @@ KeyCustody::KeyCustody(const fs::path& settings_file, const MasterSettings& mast
 MasterSettings KeyCustody::master() const {
   const std::lock_guard lock(mutex_);
   return master_;
+}
+
+void KeyCustody::while_still(const std::function<void(const MasterSettings&)>& work) const {
+  const std::lock_guard lock(mutex_);
+  work(master_);
 }
 
 void KeyCustody::check_allowed(const MasterSettings& next) const {

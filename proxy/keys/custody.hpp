@@ -17,9 +17,14 @@ class KeyCustody {
   // `settings_file` lies in the server's folder. Changes no master key, and makes none.
   KeyCustody(const std::filesystem::path& settings_file, const MasterSettings& master);
 
+  static std::filesystem::path store_file(const std::filesystem::path& folder) {
+    return folder / "keys/keys.db";
+  }
   KeyStore& store() { return store_; }
   // Without its secret.
   MasterSettings master() const;
+  // No rotation changes the store, the key file or trias.yaml while this runs.
+  void while_still(const std::function<void(const MasterSettings&)>& work) const;
 
   // Moves to a new master key from `next`, and updates the key file and trias.yaml to match. The caller may
   // have no account on the host, so `next` may name no new file to write, and only a module that root owns.

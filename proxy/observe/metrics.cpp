@@ -19,6 +19,10 @@ std::string gauge(std::string_view name, std::string_view help, double value) {
   return fmt::format("{}\n{} {}", family(name, "gauge", help), name, value);
 }
 
+std::string counter(std::string_view name, std::string_view help, std::int64_t value) {
+  return fmt::format("{}\n{} {}", family(name, "counter", help), name, value);
+}
+
 std::string by_outcome(std::string_view name, std::string_view help,
                        const Counts<std::int64_t>::ByOutcome& counts) {
   constexpr std::array outcomes{"ok", "denied", "error", "unknown"};
@@ -68,7 +72,10 @@ HttpResponse Monitor::metrics() {
             conversion.is_running),
       gauge("trias_conversion_progress_ratio", "How far that has come.", conversion.percent / 100.0),
       gauge("trias_conversion_blocked", "1 while it waits for a lock.", conversion.is_blocked),
-      gauge("trias_conversion_failing", "1 if it keeps failing.", !conversion.failure.empty())};
+      gauge("trias_conversion_failing", "1 if it keeps failing.", !conversion.failure.empty()),
+      gauge("trias_backup_last_success_time_seconds", "In Unix time; 0 if none since the start.",
+            last_backup_),
+      counter("trias_backup_failures_total", "Backups that were begun and not finished.", failed_backups_)};
   return {Status::ok, fmt::format("{}", fmt::join(families, "\n")),
           "text/plain; version=0.0.4; charset=utf-8"};
 }

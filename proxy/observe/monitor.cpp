@@ -83,4 +83,9 @@ boost::json::array Monitor::nodes() {
   return all;
 }
 
+void Monitor::note_backup(bool succeeded) {
+  if (succeeded) last_backup_ = std::time(nullptr);
+  if (!succeeded) ++failed_backups_;
+}
+
 }  // namespace trias::proxy

@@ -31,6 +31,7 @@ class Monitor {
   std::optional<HttpResponse> answer(const HttpRequest& request);
   boost::json::array nodes();
 
+  void note_backup(bool succeeded);
   void note_reload(bool succeeded) { is_reload_sound_ = succeeded; }
 
  private:
@@ -42,6 +43,8 @@ class Monitor {
   Governor& governor_;
   const std::function<int()> engine_process_;
   const std::time_t started_ = std::time(nullptr);
+  std::atomic<std::time_t> last_backup_ = 0;
+  std::atomic<std::int64_t> failed_backups_ = 0;
   std::atomic<bool> is_reload_sound_ = true;
 
   std::mutex mutex_;

@@ -32,6 +32,10 @@ void Descriptor::write(std::string_view text) const {
   }
 }
 
+void Descriptor::write_all(const Pieces& next) const {
+  for (std::string piece; !(piece = next()).empty();) write(piece);
+}
+
 bool Descriptor::try_lock() const {
   const int result = flock(number_, LOCK_EX | LOCK_NB);
   if (result < 0 && errno == EWOULDBLOCK) return false;

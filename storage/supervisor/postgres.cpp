@@ -96,13 +96,18 @@ std::vector<std::string> server_arguments(int max_connections) {
 
 }  // namespace
 
-void EngineFolder::create(const std::string& control_password) const {
+Owner EngineFolder::make_folders() const {
   const Owner owner = owner_for_new_engine();
   checked(mkdir(path_.c_str(), 0700), "can't make " + path_.string());
   for (const fs::path& folder : {data(), sockets()}) {
     checked(mkdir(folder.c_str(), 0700), "can't make " + folder.string());
     checked(chown(folder.c_str(), owner.user, owner.group), "can't hand over " + folder.string());
   }
+  return owner;
+}
+
+void EngineFolder::create(const std::string& control_password) const {
+  make_folders();
   run_to_end({"initdb", "--pgdata=" + path_through(data_descriptor), "--encoding=UTF8", "--locale=C.UTF-8",
               fmt::format("--username={}", control_role), "--pwfile=" + path_through(STDIN_FILENO),
               "--auth=scram-sha-256", "--no-instructions"},

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "storage/supervisor/descriptor.hpp"
 #include "storage/supervisor/process.hpp"
 
 namespace trias::storage {
@@ -21,6 +22,9 @@ class EngineFolder {
 
   // Makes the folder and an empty cluster, whose superuser is `control_role`.
   void create(const std::string& control_password) const;
+  // Makes the folder from a base backup's tar archive, and then adds the write-ahead log that it needs.
+  void unpack(const Pieces& archive) const;
+  void add_wal_segment(const std::string& name, const Pieces& bytes) const;
   // Nothing while any process of an earlier start still lives.
   std::unique_ptr<Process> try_start(int max_connections) const;
   // Whether a server runs, or one ended without cleaning up.
@@ -32,6 +36,8 @@ class EngineFolder {
  private:
   std::filesystem::path data() const { return path_ / "data"; }
   std::filesystem::path log() const { return path_ / "server.log"; }
+  // Returns whose they are.
+  Owner make_folders() const;
   void run_to_end(std::vector<std::string> arguments, std::string_view input) const;
   std::unique_ptr<Process> try_run(std::vector<std::string> arguments, std::string_view input) const;
 

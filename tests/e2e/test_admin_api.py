@@ -27,6 +27,7 @@ ROUTES = [
     ("GET", "/v1/keys", None, SECURITY, 200),
     ("POST", "/v1/keys/master", {"provider": "file"}, SECURITY, 200),
     ("GET", "/v1/cluster", None, set(ADMINISTRATORS), 200),
+    ("POST", "/v1/backup", {"without_data": True}, {"data_admin"}, 422),
     ("POST", "/v1/audit/search", {"limit": 0}, AUDIT, 200),
     ("POST", "/v1/audit/tail", {"limit": -1}, AUDIT, 400),
     ("POST", "/v1/audit/export", {"signed": "yes"}, AUDIT, 400),
