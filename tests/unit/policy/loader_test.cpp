@@ -242,9 +242,14 @@ TEST_CASE("a large policy loads quickly") {
   }
   const std::string text = "version: 1\nlabels:\n  levels: [low, high]\n  catalogs:\n" + catalogs +
                            "  groups:\n    top:\n" + groups + "users:\n" + users + "tables:\n" + tables;
+#ifdef __SANITIZE_THREAD__
+  constexpr int seconds = 20;
+#else
+  constexpr int seconds = 1;
+#endif
   const std::clock_t start = std::clock();
   const Policy policy = load_policy(text, "p.yaml");
-  CHECK(std::clock() - start < CLOCKS_PER_SEC);
+  CHECK(std::clock() - start < seconds * CLOCKS_PER_SEC);
   CHECK(policy.users.size() == 10'000);
   CHECK(policy.tables.size() == 1'000);
 }
