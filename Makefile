@@ -20,7 +20,7 @@ test: configure
 	cd "$(ROOT)" && $(PYTHON) -m pytest -q -n auto tests/e2e $(ARGS)
 
 fuzz:
-	@"$(ROOT)/configs/install-packages" build
+	@"$(ROOT)/configs/install-packages" build fuzz
 	@test -f "$(ROOT)/build/fuzz/build.ninja" || cmake -S "$(ROOT)" --preset fuzz
 	cmake --build "$(ROOT)/build/fuzz" --target fuzz
 	"$(ROOT)/tests/fuzz/run" $(ARGS)
