@@ -81,6 +81,9 @@ Relation read_relation(Node node, const Catalog& catalog) {
   relation.installed_label = node["installed_label"].text();
   relation.guard_intact = node["guard_intact"].flag();
   relation.own_row_security = node["own_row_security"].flag();
+  relation.has_own_policies = node["has_own_policies"].flag();
+  relation.had_row_security = node["had_row_security"].flag();
+  relation.had_force = node["had_force"].flag();
   relation.has_default_partition = node["has_default_partition"].flag();
   relation.parts = node["parts"].texts();
   relation.parents = oids(node["parents"]);

@@ -23,8 +23,9 @@ const char* const Builtins::query = R"(
   SELECT json_build_object(
     'functions', ARRAY(SELECT DISTINCT proname FROM pg_proc WHERE oid < 16384),
     'volatile', ARRAY(SELECT DISTINCT proname FROM pg_proc WHERE oid < 16384 AND provolatile = 'v'),
-    'attribute_columns', ARRAY(SELECT attname FROM pg_attribute
-      WHERE attrelid = 'pg_attribute'::regclass AND attnum > 0 ORDER BY attnum),
+    'catalog_columns', (SELECT json_object_agg(name, ARRAY(SELECT attname FROM pg_attribute
+        WHERE attrelid = name::regclass AND attnum > 0 ORDER BY attnum))
+      FROM unnest(ARRAY['pg_attribute', 'pg_class', 'pg_tables']) name),
     'columns_view', rtrim(pg_get_viewdef('information_schema.columns'), ';'),
     'settings', ARRAY(SELECT lower(name) FROM pg_settings WHERE context = 'user')))";
 
@@ -33,7 +34,8 @@ Builtins::Builtins(std::string_view description) {
   functions = name_set(document.root()["functions"]);
   volatile_functions = name_set(document.root()["volatile"]);
   user_settings = name_set(document.root()["settings"]);
-  attribute_columns = document.root()["attribute_columns"].texts();
+  for (const char* name : {"pg_attribute", "pg_class", "pg_tables"})
+    catalog_columns.emplace(name, document.root()["catalog_columns"][name].texts());
   columns_view = document.root()["columns_view"].text();
 }
 

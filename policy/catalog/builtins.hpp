@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string_view>
+#include <vector>
 
 #include "policy/sql/mentions.hpp"
 
@@ -15,9 +17,10 @@ struct Builtins {
 
   NameSet functions;
   NameSet volatile_functions;
-  NameSet user_settings;                       // that any role may set
-  std::vector<std::string> attribute_columns;  // of pg_attribute
-  std::string columns_view;                    // the definition of information_schema.columns
+  NameSet user_settings;  // that any role may set
+  // Of the system catalogs whose values Trias changes.
+  std::map<std::string, std::vector<std::string>, std::less<>> catalog_columns;
+  std::string columns_view;  // the definition of information_schema.columns
 
   bool has_side_effects(std::string_view function) const;
 };

@@ -94,6 +94,9 @@ struct Relation {
   std::string installed_label;
   bool guard_intact = false;
   bool own_row_security = false;
+  bool has_own_policies = false;
+  bool had_row_security = false;  // before it was labelled
+  bool had_force = false;
   bool has_default_partition = false;
   std::vector<Index> indexes;
   std::vector<std::string> parts;

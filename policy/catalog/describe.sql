@@ -131,6 +131,9 @@ SELECT json_build_object(
       'guard_intact', b.guard = trias_private.guard_of(c.oid),
       'own_row_security', coalesce(b.had_row_security, c.relrowsecurity) OR EXISTS (
         SELECT FROM pg_policy WHERE polrelid = c.oid AND polpermissive AND NOT starts_with(polname, 'trias ')),
+      'has_own_policies', EXISTS (SELECT FROM pg_policy WHERE polrelid = c.oid AND NOT starts_with(polname, 'trias ')),
+      'had_row_security', coalesce(b.had_row_security, c.relrowsecurity),
+      'had_force', coalesce(b.had_force, c.relforcerowsecurity),
       'homonyms', (SELECT count(*) > 1 FROM pg_class h WHERE h.relname = c.relname),
       'parents', ARRAY(SELECT inhparent::bigint FROM pg_inherits WHERE inhrelid = c.oid),
       'has_default_partition', p.partdefid <> 0,

@@ -89,9 +89,11 @@ class Ddl {
     }
     if (statement_.is("IndexStmt") && cannot_be_undone()) check_concurrent_index();
     if (statement_.is("ViewStmt") && !catalog_.slots.empty()) trace_view();
-    if (!statement_.is("AlterTableStmt")) return;
+    if (!is_one_of(statement_.type(), {"AlterTableStmt", "IndexStmt"})) return;
     const Relation* table = viewer_.resolve(statement_["relation"]);
     if (table == nullptr) return;
+    settle_foreign_keys(*table);
+    if (statement_.is("IndexStmt")) return drop_pattern_classes(*table);
     if (plan_.approved) free_label_columns(*table);
     keep_sealed(*table);
   }
@@ -278,6 +280,21 @@ class Ddl {
     }
   }
 
+  // Adding or retyping an encrypted column rewrites the table. The engine then queues a deferred key's check
+  // for each row that the transaction updates, and takes no DDL on the table until those have run.
+  void settle_foreign_keys(const Relation& table) {
+    const auto refers = [](const Column& column) { return !column.refers_to.empty(); };
+    if (!(table.has_slot(false) || table.has_slot(true)) || std::ranges::none_of(table.columns, refers))
+      return;
+    plan_.preparation += fmt::format(
+        "DO $$ DECLARE name text; BEGIN FOR name IN SELECT "
+        "format('%s.%I', connamespace::regnamespace, conname) FROM pg_constraint WHERE conrelid = {} AND "
+        "contype = 'f' AND condeferred LOOP "
+        "EXECUTE format('SET CONSTRAINTS %1$s IMMEDIATE; SET CONSTRAINTS %1$s DEFERRED', name); END LOOP; "
+        "END $$;\n",
+        table.oid);
+  }
+
   void trace_values() {
     Rewrite rewrite(viewer_, tokens_, statement_);
     plan_.sealing = trace_sealed_values(rewrite, statement_, true);
@@ -302,14 +319,53 @@ class Ddl {
             "an encrypted column can't be changed to this type in this statement",
             "Retype one encrypted column at a time, to a type that can be encrypted, without COLLATE.");
       }
-      const Span type = type_span(tokens_, command["def"]["typeName"]);
-      plan_.retyping = {.key = column->slot->key};
+      Span type = type_span(tokens_, command["def"]["typeName"]);
+      plan_.retyping = {.type = {.column = column_display(table, *column)}, .key = column->slot->key};
       for (std::size_t token = type.first; token < type.end; ++token) {
         // The control role will read it, under other settings.
-        plan_.retyping->type.append(tokens_.has_kind(token, TokenKind::string) ? "?" : tokens_.source(token))
+        plan_.retyping->type.sql
+            .append(tokens_.has_kind(token, TokenKind::string) ? "?" : tokens_.source(token))
             .push_back(' ');
       }
+      if (column->is_opaque()) {
+        plan_.retyping->type.must_widen = column->value_type;
+        if (command["def"]["raw_default"]) type.end = end_of_plain_using(command, type);
+      }
       plan_.edits.replace(type.first, type.end, std::string(lent_type));
+    }
+  }
+
+  // Migration tools write USING c::T, which says no more than TYPE T.
+  std::size_t end_of_plain_using(Node command, Span type) const {
+    const Node cast = command["def"]["raw_default"];
+    const Node value = cast.is("TypeCast") ? cast["arg"] : cast;
+    const auto words = [&](Span span) {
+      std::vector<std::string_view> all;
+      for (std::size_t token = span.first; token < span.end; ++token)
+        all.push_back(tokens_.is_name(token) ? tokens_.spelling(token) : tokens_.source(token));
+      return all;
+    };
+    if (!value.is("ColumnRef") || Reference(value).name != command["name"].text() ||
+        (cast.is("TypeCast") &&
+         (cast["typeName"]["arrayBounds"] || words(type_span(tokens_, cast["typeName"])) != words(type)))) {
+      throw unsupported(fmt::format("USING can't compute on {}, since the engine has no key",
+                                    plan_.retyping.value().type.column),
+                        "Leave out USING, or add a column and have the application fill it.");
+    }
+    return clause_end(tokens_, type.end, {","});
+  }
+
+  // Django gives every indexed string a second index, for LIKE. Sealed values have only the default class.
+  void drop_pattern_classes(const Relation& table) {
+    for (std::size_t token = 0; token < tokens_.size(); ++token) {
+      if (!tokens_.is_name(token) ||
+          !is_one_of(tokens_.spelling(token),
+                     {"text_pattern_ops", "varchar_pattern_ops", "bpchar_pattern_ops"}))
+        continue;
+      const std::size_t first = tokens_.is(token - 1, ".") ? token - 2 : token;
+      const Column* column = tokens_.is_name(first - 1) ? table.column(tokens_.spelling(first - 1)) : nullptr;
+      if (column != nullptr && column->slot != nullptr && is_one_of(tokens_, first - 2, {"(", ","}))
+        plan_.edits.replace(first, token + 1, "");
     }
   }
 

@@ -12,6 +12,7 @@
 #include "policy/decide/watching.hpp"
 #include "policy/rewrite/introspection.hpp"
 #include "policy/rewrite/statistics.hpp"
+#include "policy/rewrite/system_catalogs.hpp"
 #include "policy/sql/parser.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
@@ -38,7 +39,7 @@ bool only_steers_session(const Outline& outline) {
 bool is_watched(const Catalog& catalog, std::string_view name) {
   return catalog.is_sensitive(name) || catalog.privileged.contains(name) || catalog.indirect.contains(name) ||
          is_statistics_view(name) || may_show_slots(catalog, name) || may_show_defaults(catalog, name) ||
-         is_one_of(name, {"create", "execute"});
+         may_show_own_objects(name) || is_one_of(name, {"create", "execute"});
 }
 
 // Roles, databases and files lie outside any one database.
@@ -50,18 +51,7 @@ bool reaches_beyond_database(const Tokens& tokens) {
 }
 
 // pg_dump would fail on tables that it may not read. It passes over schemas whose names start with pg_.
-// The extension's casts belong to no schema, and wouldn't restore.
-void hide_own_objects(const Tokens& tokens, Plan& plan) {
-  if (plan.shape.starts_with("SELECT t.tgrelid, t.tgname,")) {
-    plan.edits.insert_after(clause_end(tokens, 0, {"where"}),
-                            fmt::format("NOT starts_with(t.tgname, '{}') AND", watch_trigger_prefix));
-  }
-  if (plan.shape.starts_with("SELECT tableoid, oid, castsource,")) {
-    plan.edits.insert_after(
-        clause_end(tokens, 0, {"where"}),
-        "NOT EXISTS (SELECT FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace "
-        "WHERE t.oid IN (castsource, casttarget) AND nspname IN ('trias', 'trias_private')) AND");
-  }
+void hide_schemas_from_dump(const Tokens& tokens, Plan& plan) {
   if (!plan.shape.starts_with("SELECT n.tableoid, n.oid, n.nspname,") ||
       !plan.shape.ends_with("FROM pg_namespace n"))
     return;
@@ -85,9 +75,10 @@ class Decider {
     plan_.is_routine = plan_.reusable && !plan_.actions.contains("create table") && !locks_protected();
     if (context_.catalog != nullptr) note_cascades();
     if (context_.watchlist != nullptr || context_.has_general_rule) check_nested_execute();
-    if (context_.is_pg_dump) hide_own_objects(tokens_, plan_);
+    hide_schemas_from_dump(tokens_, plan_);
     if (context_.watchlist != nullptr) watch_names(tokens_, mentions_, context_, plan_);
     const ProbeNeeds probes = steers ? ProbeNeeds() : trace_rows();
+    if (plan_.action == "select" && context_.catalog == nullptr) hide_leftovers();
     if (!steers) check_closed_functions(mentions_, !queries && plan_.action != "copy");
     const bool oversees =
         context_.subject.role() == AdminRole::security || context_.subject.role() == AdminRole::audit;
@@ -167,6 +158,20 @@ class Decider {
     if (context_.catalog == nullptr) return watch_rows(statement, tokens_, nullptr, context_, plan_);
     const Viewer viewer{*context_.catalog, context_.subject, context_.schemas};
     return watch_rows(statement, tokens_, &viewer, context_, plan_);
+  }
+
+  // With no protected tables, there may still be the triggers of audit rules. The extension's casts outlast
+  // the policy, belong to no schema, and wouldn't restore from a dump.
+  void hide_leftovers() {
+    if (context_.watchlist == nullptr && !plan_.shape.starts_with("SELECT tableoid, oid, castsource,"))
+      return;
+    if (std::ranges::none_of(mentions_.relations, may_show_own_objects)) return;
+    const Catalog unprotected;
+    const Viewer viewer{unprotected, context_.subject, context_.schemas};
+    Rewrite rewrite(viewer, tokens_, parsed());
+    rewrite.edits = std::move(plan_.edits);
+    hide_own_objects(rewrite);
+    plan_.edits = std::move(rewrite.edits);
   }
 
   bool needs_parsing(bool queries) const {

@@ -15,7 +15,6 @@ struct Context {
   const NameSet& protected_databases;
   const Catalog* catalog;  // null in a database that has no protected tables
   const Schemas& schemas;
-  bool is_pg_dump = false;
   const Watchlist* watchlist = nullptr;  // null in a database where no audit rule names a table
   bool has_general_rule = false;         // an audit rule that names no table covers the account
 };

@@ -7,6 +7,7 @@
 
 #include "policy/decide/roles.hpp"
 #include "policy/rewrite/copy.hpp"
+#include "policy/rewrite/origins.hpp"
 #include "policy/rewrite/rewrite.hpp"
 #include "policy/sealed/sealing.hpp"
 #include "policy/watch/footprint.hpp"
@@ -57,9 +58,15 @@ struct Outline {
   bool outlives_transaction = false;  // a cursor WITH HOLD
 };
 
+struct NewType {
+  std::string sql;  // as the client wrote it
+  std::string column;
+  std::optional<ValueType> must_widen;  // the old type, if the engine can't open the values
+};
+
 // An approved change to the type of an encrypted column, which goes straight to a slot of the new type.
 struct Retyping {
-  std::string type;  // as the client wrote it
+  NewType type;
   std::uint32_t key = 0;
 };
 
@@ -75,11 +82,14 @@ struct Plan : Outline {
   Route route = Route::forward;
   Edits edits;
   HiddenColumns hidden;
+  Origins origins;
 
   bool sensitive = false;   // touches protected data
   bool is_routine = false;  // is recorded only if it fails, or an audit rule asks
   bool quiet = false;       // its notices would count hidden rows
   bool reusable = false;    // for any statement that differs only in its values
+  // It copies a labelled table of which the policy hides nothing, so it may run with row_security off.
+  bool copies_whole_table = false;
 
   std::string digest;   // of a statement that may need approval
   std::string concern;  // why it does

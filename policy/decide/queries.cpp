@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "policy/decide/ddl.hpp"
 #include "policy/rewrite/introspection.hpp"
@@ -15,6 +16,31 @@ namespace {
 bool is_switched_on(Node option) {
   const Node value = option["arg"];
   return !value || !(is_one_of(value.text(), {"false", "off"}) || (value.is("Integer") && !value["ival"]));
+}
+
+// Every label that the policy allows, whether or not a row has it.
+bool reads_every_label(const Subject& subject, const LabelScheme& labels) {
+  Label highest{.level = static_cast<int>(labels.levels().size()) - 1};
+  highest.catalogs.resize(labels.catalogs().size());
+  std::iota(highest.catalogs.begin(), highest.catalogs.end(), 0);
+  for (int group = 0; const LabelScheme::Name& name : labels.groups()) {
+    if (name.parent < 0 && !subject.reads({.groups = {group}})) return false;
+    ++group;
+  }
+  return subject.reads(highest);
+}
+
+// Anything more could read another table, which has row security of its own.
+bool only_lists_columns(Node statement) {
+  bool is_plain = true;
+  statement.for_each_descendant([&](Node node) {
+    is_plain =
+        is_plain &&
+        is_one_of(node.type(), {"", "CopyStmt", "DefElem", "DeclareCursorStmt", "SelectStmt", "ResTarget",
+                                "ColumnRef", "RangeVar", "A_Star", "A_Const", "String"}) &&
+        node["fields"].items().size() < 2;
+  });
+  return is_plain;
 }
 
 class Query {
@@ -35,7 +61,9 @@ class Query {
     const Relation* copied = statement_.is("CopyStmt") ? viewer_.resolve(statement_["relation"]) : nullptr;
     add(copied);
     find_parts();
-    if (statement_.is("ExplainStmt")) conceal_counts();
+    rewrite_.is_explained = statement_.is("ExplainStmt");
+    if (rewrite_.is_explained) conceal_counts();
+    plan_.copies_whole_table = copies_whole_table();
     if (into_) check_new_table();
     if (std::string concern = write_concern(); !concern.empty()) run_on_all_rows(std::move(concern));
 
@@ -46,6 +74,7 @@ class Query {
     } else {
       if (statement_.is("CopyStmt")) pin_schema(viewer_, tokens_, statement_["relation"], rewrite_.edits);
       protect(rewrite_);
+      plan_.origins = find_origins(rewrite_, statement_);
     }
     const auto needs_tracing = [&](const Relation* each) {
       return each->has_slot(false) || (plan_.approved && each->has_slot(true));
@@ -106,6 +135,17 @@ class Query {
     return first([](const Viewer& viewer, const Relation& relation) {
       return viewer.is_restricted(relation) || viewer.must_expand(relation);
     });
+  }
+
+  // The two ways in which pg_dump reads.
+  bool copies_whole_table() const {
+    const bool copies = statement_.is("CopyStmt") && !statement_["is_from"].flag();
+    if (!(copies || statement_.is("DeclareCursorStmt")) || relations_.size() != 1 || rewrite_.uses.size() > 1)
+      return false;
+    const Relation& table = *relations_.front();
+    return table.labelled && !table.is_view() && !table.had_row_security && !table.has_own_policies &&
+           !viewer_.is_restricted(table) && only_lists_columns(statement_) &&
+           reads_every_label(viewer_.subject, context_.policy.labels);
   }
 
   void conceal_counts() {

@@ -24,24 +24,24 @@ bool may_show_slots(const Catalog& catalog, std::string_view name) {
   return !catalog.slots.empty() && is_one_of(name, {"pg_attribute", "columns"});
 }
 
-std::string declared_attributes(const Catalog& catalog) {
+std::map<std::string, std::string> declared_attributes(const Catalog& catalog) {
   std::set<const Slot*> in_use;
   for (const auto& [name, relation] : catalog.relations) {
     for (const Column& column : relation.columns) {
       if (column.slot != nullptr) in_use.insert(column.slot);
     }
   }
-  std::vector<std::string> items;
-  for (const std::string& column : catalog.builtins->attribute_columns) {
+  std::map<std::string, std::string> changed;
+  if (in_use.empty()) return changed;
+  for (const std::string& column : catalog.builtins->catalog_columns.at("pg_attribute")) {
     std::string cases;
     for (const Slot* slot : in_use) {
       const std::string value = declared_value(column, *slot);
       if (!value.empty()) cases += fmt::format(" WHEN '{}' THEN '{}'", slot->domain, value);
     }
-    items.push_back(cases.empty() ? column
-                                  : fmt::format("CASE atttypid{0} ELSE {1} END AS {1}", cases, column));
+    if (!cases.empty()) changed.emplace(column, fmt::format("CASE atttypid{} ELSE {} END", cases, column));
   }
-  return fmt::format("{}", fmt::join(items, ", "));
+  return changed;
 }
 
 bool may_show_defaults(const Catalog& catalog, std::string_view name) {

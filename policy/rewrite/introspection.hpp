@@ -1,6 +1,7 @@
 // Makes the system catalogs show an encrypted column's declared type and default.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -11,8 +12,8 @@ namespace trias::policy {
 
 // Whether a relation of this name, in pg_catalog or information_schema, could show a slot.
 bool may_show_slots(const Catalog& catalog, std::string_view name);
-// The select list of a subquery that stands in for pg_attribute.
-std::string declared_attributes(const Catalog& catalog);
+// What to read in the place of some columns of pg_attribute.
+std::map<std::string, std::string> declared_attributes(const Catalog& catalog);
 
 bool may_show_defaults(const Catalog& catalog, std::string_view name);
 // The sealed defaults of columns that the viewer reads in full. Whoever runs the engine could make any

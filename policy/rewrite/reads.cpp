@@ -6,6 +6,7 @@
 #include "policy/rewrite/introspection.hpp"
 #include "policy/rewrite/rewrite.hpp"
 #include "policy/rewrite/statistics.hpp"
+#include "policy/rewrite/system_catalogs.hpp"
 #include "policy/sql/parser.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
@@ -130,14 +131,14 @@ void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation) {
   complete_grouping(rewrite, use, relation, whole_row);
 }
 
-void show_declared_types(Rewrite& rewrite, const Use& use) {
+void show_system_catalog(Rewrite& rewrite, const Use& use) {
   const Catalog& catalog = rewrite.viewer.catalog;
-  const std::string_view schema = use.range_var["schemaname"].text();
-  if (use.range_var["relname"].text() == "columns") {
-    if (schema == "information_schema")
+  const std::string_view name = use.range_var["relname"].text();
+  if (name == "columns" && use.range_var["schemaname"].text() == "information_schema") {
+    if (may_show_slots(catalog, name))
       expand_view(rewrite, use, "information_schema.columns", catalog.builtins->columns_view);
-  } else if (is_one_of(schema, {"", "pg_catalog"})) {
-    enclose(rewrite, use, fmt::format("SELECT {} FROM", declared_attributes(catalog)), "");
+  } else if (const auto stand_in = system_catalog_stand_in(rewrite, use)) {
+    enclose(rewrite, use, stand_in->first, stand_in->second);
   }
 }
 

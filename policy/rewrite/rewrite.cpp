@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "policy/rewrite/introspection.hpp"
 #include "policy/rewrite/statistics.hpp"
 #include "policy/sql/quote.hpp"
 #include "policy/sql/syntax.hpp"
@@ -39,12 +38,19 @@ void protect(Rewrite& rewrite) {
     } else if (is_one_of(use.range_var["schemaname"].text(), {"", "pg_catalog"}) &&
                is_statistics_view(use.range_var["relname"].text())) {
       filter_statistics(rewrite, use);
-    } else if (!use.is_target && may_show_slots(rewrite.viewer.catalog, use.range_var["relname"].text())) {
-      show_declared_types(rewrite, use);
+    } else if (!use.is_target && !rewrite.is_explained) {
+      show_system_catalog(rewrite, use);
     }
     pin_schema(rewrite.viewer, rewrite.tokens, use.range_var, rewrite.edits);
   }
   type_whole_rows(rewrite);
+  drop_schema_qualifiers(rewrite);
+}
+
+void hide_own_objects(Rewrite& rewrite) {
+  for (const Use& use : rewrite.uses) {
+    if (!use.is_target) show_system_catalog(rewrite, use);
+  }
   drop_schema_qualifiers(rewrite);
 }
 

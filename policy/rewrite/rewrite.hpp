@@ -37,11 +37,14 @@ struct Rewrite {
   std::map<std::size_t, std::string> conditions;
   HiddenColumns hidden;
   bool depends_on_literals = false;
+  bool is_explained = false;
   std::set<std::string_view> stand_ins;  // names of relations that are now names of subqueries
   std::set<std::size_t> replaced;        // column references, by token
 };
 
 void protect(Rewrite& rewrite);
+// The part of that which a database with no protected tables can need.
+void hide_own_objects(Rewrite& rewrite);
 
 // Writes an ambiguous name with its schema, so that it can't come to mean another relation on the way.
 void pin_schema(const Viewer& viewer, const Tokens& tokens, Node range_var, Edits& edits);
@@ -49,7 +52,7 @@ void pin_schema(const Viewer& viewer, const Tokens& tokens, Node range_var, Edit
 // The parts of protect().
 void protect_read(Rewrite& rewrite, const Use& use, const Relation& relation);
 void protect_target(Rewrite& rewrite, const Use& use, const Relation& relation);
-void show_declared_types(Rewrite& rewrite, const Use& use);
+void show_system_catalog(Rewrite& rewrite, const Use& use);
 void filter_statistics(Rewrite& rewrite, const Use& use);
 
 // What a subquery that stands in for the relation must select. Records the columns that it hides.

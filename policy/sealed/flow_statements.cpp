@@ -282,7 +282,8 @@ void Flow::alter_table(Node statement) {
   for (const Node& command : statement["cmds"].items()) {
     const std::string_view kind = command["subtype"].text();
     const Field* column = command["name"] ? find_field(table.columns, command["name"].text()) : nullptr;
-    if (column != nullptr && kind == "AT_AlterColumnType") use_plainly(*column, "given another type");
+    // The decision on DDL lets it only be widened.
+    if (column != nullptr && column->sealed != nullptr && kind == "AT_AlterColumnType") continue;
     if (column != nullptr && kind == "AT_ColumnDefault" && command["def"]) {
       assign(*column, command["def"], table);
     } else {

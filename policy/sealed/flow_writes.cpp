@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "policy/sealed/flow.hpp"
+#include "policy/values/widening.hpp"
 
 namespace trias::policy {
 namespace {
@@ -143,10 +144,9 @@ void Flow::assign(const Field& target, const Field& source, const Casts& casts) 
   }
   if (source.sealed == nullptr) throw beyond_engine(target, "given a computed value");
   if (source.is_masked) throw beyond_engine(source, "copied through its mask");
-  const ValueType type = target.sealed->value_type;
-  const auto is_alike = [&](ValueType other) { return other.oid == type.oid && other.typmod == type.typmod; };
-  if (source.sealed->slot->key != target.sealed->slot->key || !is_alike(source.sealed->value_type) ||
-      !std::ranges::all_of(casts, is_alike))
+  const auto holds = [&](ValueType type) { return widens(source.sealed->value_type, type); };
+  if (source.sealed->slot->key != target.sealed->slot->key || !holds(target.sealed->value_type) ||
+      !std::ranges::all_of(casts, holds))
     throw beyond_engine(target, "given the value of a column of another key or type");
 }
 

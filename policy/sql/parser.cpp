@@ -76,15 +76,22 @@ std::vector<std::string_view> ParseTree::sources() const {
 
 std::string with_plain_names(const Tokens& tokens) {
   const ParseTree checked(tokens);
-  Edits edits;
+  const auto characters = [](std::string_view text) { return character_offset(text, text.size()); };
+  std::string text;
+  std::size_t done = 0;
   for (std::size_t first = 0; first < tokens.size(); ++first) {
     if (!tokens.has_kind(first, TokenKind::quoted_name) || tokens.source(first)[0] == '"') continue;
     const std::size_t last = tokens.is(first + 1, "uescape") ? first + 2 : first;
     const std::string_view name =
         tokens.text().substr(tokens[first].begin, tokens[last].end - tokens[first].begin);
-    edits.replace(first, last + 1, spelled_out(name, tokens.standard_strings()));
+    text += tokens.text().substr(done, tokens[first].begin - done);
+    const bool could_run_on = !text.empty() && text.find_last_of(" \t\r\n(,.") != text.size() - 1;
+    const std::string plain = (could_run_on ? " " : "") + spelled_out(name, tokens.standard_strings());
+    // It is at least as much shorter as U& is long. Filling its place keeps errors' positions true.
+    text.append(plain).append(characters(name) - characters(plain), ' ');
+    done = tokens[last].end;
   }
-  return edits.apply(tokens).text;
+  return text.append(tokens.text().substr(done));
 }
 
 }  // namespace trias::policy

@@ -168,18 +168,28 @@ PolicyPlan Proposal::plan(const std::string& script) const {
         "{} {}, so its entry has no effect yet, except on an application that names it as its end user",
         display_name(name), account ? "is unclaimed" : "has no account"));
   }
-  const policy::Catalog* default_catalog = nullptr;
+  std::vector<const policy::Catalog*> catalogs;
   for (const Part& part : parts_) {
     if (part.catalog->rules.empty()) continue;
-    if (part.database->name() == jurisdiction_.engine.database) default_catalog = part.catalog.get();
+    catalogs.push_back(part.catalog.get());
     for (std::string& note : policy::notes_on(*part.catalog)) plan.notes.push_back(std::move(note));
   }
+  if (catalogs.empty()) catalogs.push_back(nullptr);
+  // A script doesn't say where it will run, and a digest holds in every database.
   const policy::Subject migrator(proposed, "data_admin", policy::AdminRole::data, false);
-  const policy::Schemas schemas =
-      default_catalog != nullptr ? policy::protected_schemas(*default_catalog) : policy::Schemas();
-  for (policy::ScriptNeed& need :
-       policy::script_needs(script, {proposed, migrator, *jurisdiction_.builtins, law_->protected_databases,
-                                     default_catalog, schemas})) {
+  std::vector<policy::ScriptNeed> needs;
+  std::set<std::pair<int, std::string>> listed;
+  for (const policy::Catalog* catalog : catalogs) {
+    const policy::Schemas schemas =
+        catalog != nullptr ? policy::protected_schemas(*catalog) : policy::Schemas();
+    for (const policy::ScriptNeed& need : policy::script_needs(
+             script,
+             {proposed, migrator, *jurisdiction_.builtins, law_->protected_databases, catalog, schemas})) {
+      if (listed.emplace(need.line, need.digest).second) needs.push_back(need);
+    }
+  }
+  std::ranges::stable_sort(needs, {}, &policy::ScriptNeed::line);
+  for (const policy::ScriptNeed& need : needs) {
     plan.statements.push_back(
         {fmt::format("statement at line {}", need.line), need.concern, need.digest, need.sql, need.approved});
   }

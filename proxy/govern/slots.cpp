@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "policy/catalog/encryption.hpp"
+#include "policy/decide/plan.hpp"
 #include "policy/install/slots.hpp"
 #include "policy/refusal.hpp"
+#include "policy/values/widening.hpp"
 #include "proxy/convert/courtesy.hpp"
 #include "proxy/keys/extension.hpp"
 #include "proxy/keys/keyring.hpp"
@@ -146,8 +148,8 @@ int Slots::find(policy::ValueType type, const std::string& collation, const cryp
   return id;
 }
 
-int Slots::find(const std::string& type_sql, std::uint32_t key) {
-  connection_.run(fmt::format("BEGIN; CREATE TEMP TABLE probe (c {})", type_sql));
+int Slots::find(const policy::NewType& wanted, std::uint32_t key) {
+  connection_.run(fmt::format("BEGIN; CREATE TEMP TABLE probe (c {})", wanted.sql));
   const auto row = connection_
                        .run(
                            "SELECT atttypid, atttypmod FROM pg_attribute WHERE attrelid = "
@@ -157,7 +159,14 @@ int Slots::find(const std::string& type_sql, std::uint32_t key) {
   if (!policy::can_be_sealed(number_in(row[0])))
     throw policy::unsupported("an encrypted column can't have this type",
                               "Have the security administrator take `encrypt` off it first.");
-  return find({number_in(row[0]), std::stoi(row[1])}, {}, key_numbered(keys_, key), true);
+  const policy::ValueType type{number_in(row[0]), std::stoi(row[1])};
+  if (wanted.must_widen && !policy::widens(*wanted.must_widen, type)) {
+    throw policy::unsupported(
+        fmt::format("{} is encrypted, and the engine has no key, so its type can only be widened",
+                    wanted.column),
+        "Give it a greater length, a greater precision at the same scale, or a larger integer type.");
+  }
+  return find(type, {}, key_numbered(keys_, key), !wanted.must_widen);
 }
 
 ColumnChange Slots::change_for(const policy::Catalog& catalog, const Misfit& misfit, int* slot) {

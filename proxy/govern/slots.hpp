@@ -5,6 +5,10 @@
 #include "proxy/convert/conversion.hpp"
 #include "proxy/keys/key_store.hpp"
 
+namespace trias::policy {
+struct NewType;
+}
+
 namespace trias::proxy {
 
 // A column that isn't stored as its rule says, under the newest version of its key.
@@ -42,7 +46,7 @@ class Slots {
 
   // These add the slot, and the key, if there is none.
   int find(policy::ValueType type, const std::string& collation, const crypto::ColumnKey& key, bool trusted);
-  int find(const std::string& type_sql, std::uint32_t key);
+  int find(const policy::NewType& wanted, std::uint32_t key);
   ColumnChange change_for(const policy::Catalog& catalog, const Misfit& misfit, int* slot = nullptr);
 
  private:

@@ -149,6 +149,8 @@ Task<> Conversation::execute(ExecutionPointer execution, std::string_view messag
   execution->begin();
   if (execution->refusal) {
     relay_.refuse(std::move(execution));
+  } else if (execution->plan().copies_whole_table) {
+    co_await runner_.run_whole_copy(std::move(execution), std::string(message));
   } else if (execution->opens()) {
     co_await runner_.run_opening(std::move(execution), message);
   } else if (execution->plan().route == policy::Route::forward) {

@@ -48,8 +48,9 @@ class Companions {
     const bool steers =
         plan.effect == Effect::begins || plan.effect == Effect::ends || plan.effect == Effect::setting;
     const bool names_another = plan.effect == Effect::execute || plan.effect == Effect::fetch;
-    const bool fits = !plan.refusal && plan.route == Route::forward && statement.decision.schemas.empty() &&
-                      (steers || !standing_may_change_) && !(names_another && names_may_change_);
+    const bool fits = !plan.refusal && plan.route == Route::forward && !plan.copies_whole_table &&
+                      statement.decision.schemas.empty() && (steers || !standing_may_change_) &&
+                      !(names_another && names_may_change_);
     standing_may_change_ = standing_may_change_ || plan.may_set_end_user || plan.imports_snapshot ||
                            plan.effect == Effect::execute || (plan.effect == Effect::ends && ends_matter_) ||
                            (plan.may_change_schema && is_watched_);
@@ -108,7 +109,7 @@ Task<> Conversation::on_query(Message message) {
       const ExecutionPointer execution = execution_of(statement);
       if (!execution->refusal && runner_.needs_check(plan)) co_await runner_.check(execution);
       const bool is_whole = plan.route == Route::forward || (plan.route == Route::copy_in && !plan.staging);
-      if (is_whole && !execution->opens()) co_return co_await send_one(execution);
+      if (is_whole && !execution->opens() && !plan.copies_whole_table) co_return co_await send_one(execution);
       co_await run_step(execution, true);
     }
     if (relay_.is_batch_empty()) co_return;  // ReadyForQuery is on its way

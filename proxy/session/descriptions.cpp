@@ -40,6 +40,18 @@ const policy::Slot* slot_of(const policy::Catalog& catalog, policy::ValueType ty
   return nullptr;
 }
 
+// Less those whose name several results have.
+policy::Origins sure_origins(std::string_view body, policy::Origins origins) {
+  if (origins.empty()) return origins;
+  std::set<std::string_view> names;
+  wire::Cursor cursor(body);
+  for (int left = cursor.int16(); left > 0; --left) {
+    const FieldDescription field(cursor);
+    if (!names.insert(field.name).second) origins.erase(std::string(field.name));
+  }
+  return origins;
+}
+
 std::uint32_t inferred_type(const policy::SealedParameter& parameter) {
   return (parameter.casts.empty() ? parameter.column.type : parameter.casts.front()).oid;
 }
@@ -78,6 +90,7 @@ std::string declare_columns(std::string_view body, const policy::Catalog& catalo
       execution != nullptr ? execution->subject->decision.plan : nullptr;
   wire::Cursor cursor(body);
   std::vector<OpenedField> opened(cursor.int16());
+  const policy::Origins origins = plan ? sure_origins(body, plan->origins) : policy::Origins();
   std::string message;
   {
     wire::Writer description(message, 'T');
@@ -93,6 +106,10 @@ std::string declare_columns(std::string_view body, const policy::Catalog& catalo
                 static_cast<policy::Format>(field.format)};
         field.type = each.column->type;
         field.size = each.column->size;
+      }
+      if (const auto origin = origins.find(field.name); origin != origins.end() && field.table == 0) {
+        field.table = origin->second.relation;
+        field.number = origin->second.column;
       }
       description.string(field.name)
           .int32(static_cast<std::int32_t>(field.table))

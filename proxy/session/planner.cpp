@@ -292,11 +292,10 @@ Planner::PlanPointer Planner::plan_for(const policy::Schemas& schemas) {
     if (const auto known = plans_.find(key_); known != plans_.end()) return known->second;
   }
   const Law& law = *regime_->law;
-  const bool is_pg_dump = seat_.witness.application == "pg_dump";
   const bool has_general_rule = regime_->rules->has_general(seat_.account.name);
   PlanPointer plan = complete(
       policy::decide(tokens_, {*law.policy, *subject_, *seat_.jurisdiction.builtins, law.protected_databases,
-                               catalog_.get(), schemas, is_pg_dump, watchlist_.get(), has_general_rule}));
+                               catalog_.get(), schemas, watchlist_.get(), has_general_rule}));
   if (plan->reusable && is_small) {
     plan_bytes_ += key_.size() + plan->shape.size() + plan_overhead;
     if (plan_bytes_ > max_plan_bytes) {

@@ -172,6 +172,7 @@ void Relay::on_notice(Message message) {
   const ReportSource from = source(*regime);
   if (notice.get('C') != policy::fired_sqlstate) {
     if (may_pass_notice(notice, from)) pass(message);
+    if (const auto own = notice_on_roles(notice, from)) own->write(client_.output(), 'N');
   } else if (from.execution != nullptr) {
     from.execution->fire(regime->rules, notice.get('M'), notice.get('D'));
   }
@@ -204,7 +205,9 @@ void Relay::on_parameter_types(Message message) {
 void Relay::on_description(Message message) {
   const Request& request = front();
   std::string declared;
-  if (message.type() == 'T' && has_slots()) {
+  const bool has_origins =
+      catalog && request.execution && !request.execution->subject->plan().origins.empty();
+  if (message.type() == 'T' && (has_slots() || has_origins)) {
     wire::Writer(declared, 'T').bytes(declare_columns(message.body(), *catalog, request.execution.get()));
     message = {declared};
   }

@@ -121,6 +121,15 @@ wire::Report screen_error(wire::Report error, const ReportSource& source) {
   return error;
 }
 
+std::optional<wire::Report> notice_on_roles(const wire::Report& notice, const ReportSource& source) {
+  if (!source.is_internal || source.execution == nullptr ||
+      source.execution->plan().route != policy::Route::roles ||
+      !is_one_of(notice.get('V'), {"NOTICE", "WARNING"}))
+    return std::nullopt;
+  // Its context would quote the script, with the role's secret.
+  return wire::Report(notice.get('V'), notice.get('C'), notice.get('M'));
+}
+
 bool may_pass_notice(const wire::Report& notice, const ReportSource& source) {
   if (source.is_internal) return false;
   if (source.catalog == nullptr) return true;

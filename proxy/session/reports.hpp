@@ -16,5 +16,7 @@ struct ReportSource {
 // Gives the error that the client is to see, and records it in the audit log.
 wire::Report screen_error(wire::Report error, const ReportSource& source);
 bool may_pass_notice(const wire::Report& notice, const ReportSource& source);
+// What the client is to see of a notice from an account statement, which Trias runs in its own words.
+std::optional<wire::Report> notice_on_roles(const wire::Report& notice, const ReportSource& source);
 
 }  // namespace trias::proxy

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <thread>
+
 #include "policy/install/install.hpp"
 #include "policy/install/slots.hpp"
 #include "proxy/session/descriptions.hpp"
@@ -15,6 +17,26 @@ using wire::Task;
 using wire::Writer;
 using Kind = Request::Kind;
 using Reply = Request::Reply;
+
+namespace {
+
+// DROP DATABASE (FORCE) fails at once on a session of the control role, even one that is on its way out.
+void leave_database(Jurisdiction& jurisdiction, const policy::Plan& plan) {
+  using namespace std::chrono_literals;
+  const bool waits = plan.action == "drop database" && plan.database != jurisdiction.engine.database;
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  for (;; std::this_thread::sleep_for(20ms)) {
+    jurisdiction.let_go_of(plan.database);
+    if (!waits || std::chrono::steady_clock::now() > deadline) return;
+    const auto sessions = jurisdiction.maintenance.query(
+        "SELECT FROM pg_stat_activity WHERE datname = $1 AND usename = session_user AND "
+        "application_name = 'trias control'",
+        {plan.database});
+    if (sessions.empty()) return;
+  }
+}
+
+}  // namespace
 
 Refusal outlawed_cursor() {
   return {"40001", "the policy has changed since this cursor was opened", "Open it again."};
@@ -80,7 +102,7 @@ Task<> Runner::check(ExecutionPointer execution) {
         "prepared",
         "Commit it.");
   } else if (!plan.database.empty()) {
-    co_await seat_.jurisdiction.workers.run([&] { seat_.jurisdiction.let_go_of(plan.database); });
+    co_await seat_.jurisdiction.workers.run([&] { leave_database(seat_.jurisdiction, plan); });
   }
 }
 
@@ -202,6 +224,7 @@ Task<> Runner::run_checked(ExecutionPointer execution, const std::string& messag
   } else if (plan.approved) {
     co_await run_elevated(execution, message, plan.preparation);
   } else {
+    if (!plan.preparation.empty()) co_await seat_.run_as_control(plan.preparation, {}, execution);
     co_await run_held(execution, message);
   }
   if (plan.route == Route::checked) {
@@ -221,13 +244,34 @@ Task<> Runner::run_copy(ExecutionPointer execution, const std::string& message, 
   if (!staging || relay_.is_batch_empty()) co_return;
   co_await relay_.drain();
   // pg_restore turns row security off, which would refuse the INSERT although it skips nothing.
-  const std::string row_security = co_await relay_.ask("SHOW row_security", execution);
-  const std::string set = "SELECT pg_catalog.set_config('row_security', ";
-  if (row_security == "off") co_await relay_.ask(set + "'on', true)", execution);
+  const bool was_off = co_await turn_on_row_security(execution);
   co_await relay_.ask(staging->insert, execution);
-  if (row_security == "off") co_await relay_.ask(set + "'off', true)", execution);
+  if (was_off) co_await turn_off_row_security(execution);
   co_await seat_.run_as_control(staging->drop, {}, execution);
   relay_.complete(execution, relay_.held_tag());
+}
+
+Task<bool> Runner::turn_on_row_security(ExecutionPointer execution) {
+  const std::string setting = co_await relay_.ask("SHOW row_security", execution);
+  if (setting == "off")
+    co_await relay_.ask("SELECT pg_catalog.set_config('row_security', 'on', true)", execution);
+  co_return setting == "off";
+}
+
+Task<> Runner::turn_off_row_security(ExecutionPointer execution) {
+  co_await relay_.ask("SELECT pg_catalog.set_config('row_security', 'off', true)", execution);
+}
+
+Task<> Runner::run_whole_copy(ExecutionPointer execution, std::string message) {
+  const bool was_off = co_await turn_on_row_security(execution);
+  if (execution->opens()) {
+    co_await run_opening(execution, message);
+  } else {
+    relay_.out() += message;
+    note_sent(execution);
+    relay_.expect({Kind::execute, Reply::forward, execution});
+  }
+  if (was_off) co_await turn_off_row_security(execution);
 }
 
 Task<> Runner::epilogue() {

@@ -42,6 +42,9 @@ class Runner {
   // transaction.
   wire::Task<> run_opening(ExecutionPointer execution, std::string_view message);
 
+  // For a plan that copies a whole table. With row_security off, the engine would refuse it.
+  wire::Task<> run_whole_copy(ExecutionPointer execution, std::string message);
+
   // Whether something must be done when the transaction ends, before the client is told.
   bool has_epilogue() const { return must_not_be_prepared() || watch_.is_open(); }
   wire::Task<> epilogue();
@@ -56,6 +59,9 @@ class Runner {
   wire::Task<> run_elevated(ExecutionPointer execution, const std::string& message, std::string preparation);
   wire::Task<> run_checked(ExecutionPointer execution, const std::string& message);
   wire::Task<> run_copy(ExecutionPointer execution, const std::string& message, bool owes_sync);
+  // Until the transaction ends. Gives whether it was off.
+  wire::Task<bool> turn_on_row_security(ExecutionPointer execution);
+  wire::Task<> turn_off_row_security(ExecutionPointer execution);
 
   const Seat& seat_;
   Relay& relay_;

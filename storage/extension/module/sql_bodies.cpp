@@ -178,8 +178,9 @@ void after_access(ObjectAccessType access, Oid catalog, Oid object, int part, vo
   }
 }
 
-// An error's position is in the body, and not in the client's statement.
+// An error's position is in the body, which only a statement that creates the function holds.
 void point_into_body(void* text) {
+  if (creation.text != nullptr && function_parse_error_transpose(static_cast<const char*>(text))) return;
   const int position = geterrposition();
   if (position <= 0) return;
   errposition(0);
