@@ -15,9 +15,11 @@ public class Batch {
         insert.addBatch();
       }
       System.out.println(Arrays.toString(insert.executeBatch()));
+      insert = connection.prepareStatement("INSERT INTO staff(id,name,phone) VALUES (?,?,?)");
       for (int id = 3; id <= 4; id++) {
         insert.setInt(1, id);
         insert.setString(2, id == 3 ? null : "");
+        insert.setString(3, id == 3 ? null : "");
         insert.executeUpdate();
       }
       connection.commit();

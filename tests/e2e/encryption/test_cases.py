@@ -1,6 +1,7 @@
 """Writes and reads that other encrypting proxies have got wrong."""
 
 from decimal import Decimal
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -31,6 +32,18 @@ def test_a_batch(sealed):
         cursor.executemany("INSERT INTO staff(id,phone) VALUES (%s,%s)", people)
         assert cursor.rowcount == 20
     assert rows(sealed["app"], "SELECT id, phone FROM staff WHERE id > 2 ORDER BY id") == people
+    assert sealed.is_sealed("staff", "phone")
+
+
+def test_a_jdbc_batch(sealed):
+    url = f"jdbc:postgresql://127.0.0.1:{sealed.server.port}/{sealed.database}"
+    program = Path(__file__).with_name("Batch.java")
+    result = run(
+        "java", "-cp", "/usr/share/java/postgresql.jar", program, url, sealed.server.passwords["app"]
+    )
+    assert result.stdout.strip() == str([1] * 20)
+    expected = [(3, None, None), (4, "", "")] + [(number, None, f"555-{number}") for number in range(10, 30)]
+    assert rows(sealed["app"], "SELECT id, name, phone FROM staff WHERE id > 2 ORDER BY id") == expected
     assert sealed.is_sealed("staff", "phone")
 
 
@@ -144,6 +157,20 @@ def test_like(sealed):
             assert value(sealed["app"], query) == expected
         else:
             assert "phone" in refusal(sealed["app"], query, "0A000")
+
+
+def test_a_mask_holds_in_functions_conditions_and_errors(sealed):
+    analyst = sealed["analyst"]
+    assert rows(analyst, "SELECT upper(card), card || '' FROM staff WHERE id = 1") == [("****4444",) * 2]
+    whole_row = "SELECT to_jsonb(s) ->> 'card' FROM staff s WHERE id = 1"
+    if is_trusted(sealed):
+        assert value(analyst, whole_row) == "****4444"
+    else:
+        assert "whole-row" in refusal(analyst, whole_row, "0A000")
+    for digit in "19":
+        assert value(analyst, f"SELECT count(*) FROM staff WHERE card LIKE '{digit}%'") == 0
+    error = all_fields(failure(analyst, "SELECT card::date FROM staff WHERE id = 1"))
+    assert "****4444" in error and "1111" not in error
 
 
 def test_binary_values_keep_their_type_and_scale(sealed):

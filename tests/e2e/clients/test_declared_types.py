@@ -1,15 +1,14 @@
-"""Real drivers and ORMs on encrypted columns."""
+"""Drivers and ORMs learn the declared types of encrypted columns."""
 
 import asyncio
 import sys
-from pathlib import Path
 
 import asyncpg
 import pytest
 
 import sqlalchemy
 from harness import run
-from harness.checks import rows
+from harness.scene import Scene
 
 COLUMNS = (
     "(id int PRIMARY KEY, a varchar(20) NOT NULL DEFAULT 'n/a', b numeric(8,2), c date, d uuid, e jsonb)"
@@ -23,10 +22,10 @@ django.core.management.execute_from_command_line(["manage", "inspectdb", table])
 """
 
 
-@pytest.fixture
-def twins(engine):
+@pytest.fixture(scope="module")
+def twins(either_server):
     columns = ", ".join(f"{name}: {{encrypt: randomized}}" for name in "abcde")
-    return engine.load(
+    return Scene(either_server, either_server.database).load(
         f"CREATE TABLE t1 {COLUMNS}; CREATE TABLE t2 {COLUMNS}; GRANT ALL ON t1, t2 TO PUBLIC",
         f"{{version: 1, users: {{app: {{}}}}, tables: {{public.t1: {{columns: {{{columns}}}}}}}}}",
     )
@@ -52,33 +51,21 @@ def test_django_reflects_the_declared_types(twins):
     assert "CharField(max_length=20)" in secret
 
 
-def test_a_jdbc_batch(sealed):
-    url = f"jdbc:postgresql://127.0.0.1:{sealed.server.port}/{sealed.database}"
-    program = Path(__file__).with_name("Batch.java")
-    result = run(
-        "java", "-cp", "/usr/share/java/postgresql.jar", program, url, sealed.server.passwords["app"]
-    )
-    assert result.stdout.strip() == str([1] * 20)
-    expected = [(3, None), (4, "")] + [(number, f"555-{number}") for number in range(10, 30)]
-    assert rows(sealed["app"], "SELECT id, phone FROM staff WHERE id > 2 ORDER BY id") == expected
-    assert sealed.is_sealed("staff", "phone")
-
-
-def test_asyncpg_reads_and_sends_whole_rows(trusted):
-    trusted.load(
+def test_asyncpg_reads_and_sends_whole_rows(scene):
+    scene.load(
         f"CREATE TABLE t1 {COLUMNS}; INSERT INTO t1 VALUES (1, 'x', 2.5); GRANT ALL ON t1 TO PUBLIC",
         "{version: 1, users: {app: {}}, tables: {public.t1: {columns: {a: {encrypt: randomized}}}}}",
     )
-    trusted["data_admin"].execute("CREATE VIEW v AS SELECT a FROM t1; GRANT ALL ON v TO PUBLIC")
+    scene["data_admin"].execute("CREATE VIEW v AS SELECT a FROM t1; GRANT ALL ON v TO PUBLIC")
 
     async def talk():
-        server = trusted.server
+        server = scene.server
         connection = await asyncpg.connect(
             host="127.0.0.1",
             port=server.port,
             user="app",
             password=server.passwords["app"],
-            database=trusted.database,
+            database=scene.database,
         )
         row, many, viewed = await connection.fetchrow("SELECT t1, ARRAY[t1], v FROM t1, v")
         echoed = await connection.fetchval("SELECT ($1::t1).a::text", row)

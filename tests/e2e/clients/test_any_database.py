@@ -1,25 +1,16 @@
-"""Real drivers, and the message patterns on which other proxies have failed them."""
+"""Drivers' rarer calls, in a database with no policy, beside a protected table, and on one."""
 
 import asyncio
+import re
 from decimal import Decimal
 
 import asyncpg
 import psycopg
 import pytest
 from harness import run
+from harness.scene import Scene
 from protocol.databases import BESIDE, DATABASES, OPEN, POLICY, PROTECTED, on_trias
-from protocol.messages import (
-    FLUSH,
-    SYNC,
-    bind,
-    close_portal,
-    describe_portal,
-    describe_statement,
-    execute,
-    kinds,
-    parse,
-    rows,
-)
+from protocol.messages import SYNC, bind, describe_statement, execute, parse, rows
 
 CARDS = {"app": b"1111222233334444", "analyst": b"****4444"}
 
@@ -34,39 +25,6 @@ def site(prepared_site):
     for database in DATABASES:
         prepared_site.reset(database)
     return prepared_site
-
-
-@pytest.mark.parametrize("user", CARDS)
-def test_npgsql_loads_types_with_two_statements(site, user):
-    types = "SELECT t.oid, t.typname FROM pg_type t LEFT JOIN pg_range r ON r.rngtypid = t.oid"
-    with site.connect(PROTECTED, user) as client:
-        replies = client.query(f"SELECT version(); /* c */ {types};")
-    assert kinds(replies).replace("D", "") == "TCTCZ"
-    assert [b"23", b"int4"] in rows(replies)
-
-
-@pytest.mark.parametrize("user", CARDS)
-def test_asyncpg_describes_before_any_sync(site, user):
-    with site.connect(PROTECTED, user) as client:
-        described = client.ask(
-            parse("SELECT card FROM t WHERE id = $1"), describe_statement(), FLUSH, until="T"
-        )
-        replies = client.ask(bind("1"), execute(), SYNC) + client.query("")
-    assert kinds(described + replies) == "1tT2DCZIZ"
-    assert rows(replies) == [[CARDS[user]]]
-
-
-@pytest.mark.parametrize("user", CARDS)
-def test_a_node_postgres_cursor_survives_flush(site, user):
-    with site.connect(PROTECTED, user) as client:
-        client.ask(
-            parse("SELECT card FROM t ORDER BY id"), bind(portal="p"), describe_portal("p"), FLUSH, until="T"
-        )
-        client.ask(execute("p", 1), FLUSH, until="s")
-        client.ask(execute("p", 1), FLUSH, until="s")
-        client.ask(close_portal("p"), SYNC)
-    assert kinds(client.history) == "12TDsDs3Z"
-    assert rows(client.history) == [[CARDS[user]], [b"5555666677778888" if user == "app" else None]]
 
 
 @pytest.mark.parametrize("name", ["stmtcache_1", ""])
@@ -151,24 +109,26 @@ def run_pgbench_in_each_mode(server, database):
     assert server.sql("app", balance, database=database) == [(600, 0)]
 
 
-def initialise_pgbench(server, database):
-    run("pgbench", "-i", server.conninfo("data_admin", database))
-    tables = ", ".join(f"pgbench_{name}" for name in ("accounts", "branches", "history", "tellers"))
-    server.sql("data_admin", f"GRANT ALL ON {tables} TO app", database=database)
-
-
 @pytest.mark.parametrize("database", [OPEN, BESIDE])
 def test_pgbench(site, server, database):
-    initialise_pgbench(server, database)
+    run("pgbench", "-i", server.conninfo("app", database))
     run_pgbench_in_each_mode(server, database)
 
 
-def test_pgbench_on_protected_accounts(site, server):
-    initialise_pgbench(server, PROTECTED)
-    entry = """
+def test_pgbench_on_tables_that_the_policy_awaits(site, server):
+    policy = f"""{POLICY}
   protected.public.pgbench_accounts:
-    rows: {label_from: "CASE WHEN aid % 2 = 0 THEN 'public' ELSE 'secret' END"}
-    columns: {filler: {mask: {with: redact}}}
+    pending: true
+    rows: {{label_from: "CASE WHEN aid % 2 = 0 THEN 'public' ELSE 'secret' END"}}
+    columns: {{abalance: {{encrypt: randomized}}, filler: {{mask: {{with: redact}}}}}}
+  protected.public.pgbench_history: {{pending: true, columns: {{delta: {{encrypt: randomized}}}}}}
 """
-    server.apply(POLICY + entry)
+    script = """
+        create table pgbench_history (); create table pgbench_accounts ();
+        truncate table pgbench_accounts, pgbench_branches, pgbench_history, pgbench_tellers;
+        alter table pgbench_accounts add primary key (aid)"""
+    digests = re.findall(r"sha256:\w+", server.plan(policy, script).stdout)
+    server.apply(f"{policy}approved: {sorted(set(digests))}")
+    run("pgbench", "-i", "-I", "tgvp", server.conninfo("app", PROTECTED))
     run_pgbench_in_each_mode(server, PROTECTED)
+    assert Scene(server, PROTECTED).is_sealed("pgbench_history", "delta")

@@ -1,0 +1,1 @@
+"""A Django app that knows nothing of Trias."""

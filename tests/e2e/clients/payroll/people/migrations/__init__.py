@@ -1,0 +1,1 @@
+"""The first release, and the one that follows it."""
