@@ -9,7 +9,7 @@
 
 namespace trias::proxy {
 
-inline constexpr std::size_t recovery_key_bytes = 32;
+inline constexpr std::size_t recovery_key_digits = 64;
 
 // What the keys of backups derive from.
 crypto::Secret seed_of(std::string_view recovery_key);

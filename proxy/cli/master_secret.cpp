@@ -52,11 +52,11 @@ Secret recovery_key() {
     if (std::isspace(c) == 0 && c != '-') digits += static_cast<char>(std::tolower(c));
   }
   Secret key = Secret::take(digits);
-  if (key.size() == 2 * recovery_key_bytes &&
+  if (key.size() == recovery_key_digits &&
       key.view().find_first_not_of("0123456789abcdef") == std::string::npos)
     return key;
   throw std::runtime_error(fmt::format(
-      "a recovery key is the {} hexadecimal digits that `trias init` printed", 2 * recovery_key_bytes));
+      "a recovery key is the {} hexadecimal digits that `trias init` printed", recovery_key_digits));
 }
 
 }  // namespace trias::proxy
