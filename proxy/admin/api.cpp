@@ -11,6 +11,7 @@
 #include "policy/refusal.hpp"
 #include "proxy/admin/call.hpp"
 #include "proxy/admin/operations.hpp"
+#include "proxy/admin/upstream_calls.hpp"
 #include "proxy/audit/auditor.hpp"
 #include "proxy/engine/control_connection.hpp"
 #include "proxy/observe/tally.hpp"
@@ -72,6 +73,15 @@ const std::vector<Route>& routes() {
       {"GET",  "/v1/audit/rules",            "audit rules show", audit_administrators,    show_audit_rules,      {}},
       {"POST", "/v1/audit/rules",            "audit rules apply", audit_administrators,   apply_audit_rules,     {"rules", "file"}},
       {"POST", "/v1/audit/open",             "audit open",       audit_administrators,    open_audit_values,     {"name"}},
+      {"POST", "/v1/adopt/plan",             "adopt plan",       administrators,          plan_adoption,         {"name", "roles", "schemas", "tables"}},
+      {"POST", "/v1/adopt/agree",            "adopt agree",      administrators,          agree_to_adoption,     {"name", "roles", "schemas", "tables"}},
+      {"POST", "/v1/adopt",                  "adopt",            administrators,          run_adoption,          {"name", "roles", "schemas", "tables"}},
+      {"POST", "/v1/release/plan",           "release database plan", administrators,     plan_release,          {"name"}},
+      {"POST", "/v1/release/agree",          "release database agree", administrators,    agree_to_release,      {"name"}},
+      {"POST", "/v1/release",                "release database", administrators,          run_release,           {"name"}},
+      {"POST", "/v1/agreements/withdraw",    "agreements withdraw", administrators,       withdraw_agreements,   {}},
+      {"GET",  "/v1/doctor",                 "doctor",           administrators,          run_doctor,            {}},
+      {"POST", "/v1/doctor/repair",          "doctor repair",    security_administrators, repair_and_examine,    {}},
   };
   // clang-format on
   return table;
@@ -196,6 +206,7 @@ class AuditedCall {
     if (route_->takes("name")) objects_ = call.text("name") + '\0';
     if (route_->takes("provider")) objects_ = "master key: " + call.text("provider") + '\0';
     authorize(*route_, caller);
+    check_still_governs(services_.store, route_->action);
     sequence_ = call.sequence = services_.log.begin(intent(), room_);
     return route_->handle(call);
   }

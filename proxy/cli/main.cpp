@@ -16,6 +16,7 @@
 #include "proxy/cli/operation_commands.hpp"
 #include "proxy/cli/reference.hpp"
 #include "proxy/cli/server.hpp"
+#include "proxy/cli/upstream_commands.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -34,6 +35,7 @@ struct Arguments {
   std::string database{default_database};
   ReviewOptions review;
   VerifyOptions verify;
+  UpstreamOptions adoption;
   Format format = Format::table;
   bool administrator = false;
   bool without_data = false;
@@ -205,6 +207,50 @@ void add_key_commands(CLI::App& app, Arguments& arguments) {
   });
 }
 
+CLI::App& add_joint_command(CLI::App& app, const std::string& name, const std::string& description,
+                            Arguments& arguments) {
+  UpstreamOptions& options = arguments.adoption;
+  CLI::App& command = add_admin_command(app, name, description, arguments.login);
+  CLI::Option* plan = command.add_flag("--plan", options.plans, "Only show what it would change");
+  CLI::Option* agree =
+      command.add_flag("--agree", options.agrees, "Let another administrator run it within 24 hours")
+          ->excludes(plan);
+  command.add_flag("--withdraw", options.withdraws, "Take back all that your role has agreed to")
+      ->excludes(plan)
+      ->excludes(agree);
+  add_format(command, arguments.format);
+  return command;
+}
+
+void add_upstream_commands(CLI::App& app, Arguments& arguments) {
+  UpstreamOptions& options = arguments.adoption;
+  CLI::App& adopt = add_joint_command(
+      app, "adopt", "Make accounts of an upstream's roles, and give its tables to data_admin", arguments);
+  adopt.add_option("--database", options.database, "By default the server's own")->check(not_empty());
+  adopt.add_option("--role", options.roles, "Only these roles, spelt as they log in")->check(not_empty());
+  adopt.add_option("--schema", options.schemas, "Only these schemas, as in SQL")->check(not_empty());
+  adopt.add_option("--table", options.tables, "Only these tables, as in SQL")->check(not_empty());
+  adopt.callback([&] { adopt_command(arguments.login, options, arguments.format); });
+
+  CLI::App& release =
+      add_joint_command(app, "release", "Decrypt a database, and take Trias out of it", arguments);
+  CLI::Option* database =
+      release.add_option("DATABASE", options.database, "The database")->check(not_empty());
+  CLI::Option* all =
+      release.add_flag("--all")->description("Or every database, and the roles too")->excludes(database);
+  release.callback([&, database, all] {
+    if (database->count() + all->count() == 0 && !options.withdraws)
+      throw CLI::RequiredError("DATABASE or --all");
+    release_command(arguments.login, options, arguments.format);
+  });
+
+  CLI::App& doctor = add_admin_command(
+      app, "doctor", "Find ways around Trias, and drift in what it installed", arguments.login);
+  doctor.add_flag("--repair", options.repairs, "First put back what has drifted");
+  add_format(doctor, arguments.format);
+  doctor.callback([&] { doctor_command(arguments.login, options, arguments.format); });
+}
+
 CLI::App& add_review_command(CLI::App& group, const std::string& name, const std::string& description,
                              Arguments& arguments) {
   CLI::App& command = add_admin_command(group, name, description, arguments.login);
@@ -343,6 +389,7 @@ int run(int argc, char** argv) {
   add_account_commands(app, arguments);
   add_key_commands(app, arguments);
   add_audit_commands(app, arguments);
+  add_upstream_commands(app, arguments);
   add_operation_commands(app, arguments);
   add_backup_commands(app, arguments);
   add_generate_command(app, arguments);

@@ -12,6 +12,8 @@
 #include "crypto/primitives.hpp"
 #include "proxy/admin/api.hpp"
 #include "proxy/admin/operations.hpp"
+#include "proxy/adopt/ledger.hpp"
+#include "proxy/adopt/tenure.hpp"
 #include "proxy/backup/recovery_key.hpp"
 #include "proxy/engine/control_connection.hpp"
 #include "proxy/keys/custody.hpp"
@@ -100,13 +102,18 @@ struct Server::Parts {
         admin_port(settings.admin, identity,
                    admin_api(governor, store, authenticator, log, keys, operations)),
         sql_port(front_door_settings(settings, identity), authenticator, governor.auditor(),
-                 session_handlers(governor)) {}
+                 session_handlers(governor)) {
+    settle_adoptions(governor.jurisdiction());
+  }
 
   EngineAddress ready_engine(const ServerFolder& folder, const Settings& settings,
                              const StopSignals& signals) {
     if (!settings.upstream) return bundled.emplace(folder, settings.limits, secrets, signals).address();
     EngineAddress upstream = with_password(*settings.upstream, folder);
     check_upstream(upstream);
+    if (is_released(store)) return upstream;
+    tenure.emplace(upstream);
+    check_policy_is_latest(upstream, store, secrets);
     return upstream;
   }
 
@@ -116,6 +123,7 @@ struct Server::Parts {
   Store store;
   audit::Log log;
   Authenticator authenticator;
+  std::optional<Tenure> tenure;
   std::optional<BundledEngine> bundled;
   Governor governor;
   Operations operations;

@@ -35,6 +35,15 @@ ROUTES = [
     ("POST", "/v1/audit/verify", {}, AUDIT, 200),
     ("GET", "/v1/audit/checkpoint", None, AUDIT, 200),
     ("GET", "/v1/audit/key", None, AUDIT, 200),
+    ("POST", "/v1/adopt/plan", {"name": ""}, set(ADMINISTRATORS), 200),
+    ("POST", "/v1/adopt/agree", {"name": ""}, {"data_admin", *SECURITY}, 200),
+    ("POST", "/v1/adopt", {"name": ""}, {"data_admin", *SECURITY}, 200),
+    ("POST", "/v1/release/plan", {"name": "trias"}, set(ADMINISTRATORS), 200),
+    ("POST", "/v1/release/agree", {"name": "nowhere"}, set(ADMINISTRATORS), 404),
+    ("POST", "/v1/release", {"name": "nowhere"}, set(ADMINISTRATORS), 404),
+    ("POST", "/v1/agreements/withdraw", {}, set(ADMINISTRATORS), 200),
+    ("GET", "/v1/doctor", None, set(ADMINISTRATORS), 200),
+    ("POST", "/v1/doctor/repair", {}, SECURITY, 200),
 ]
 
 
