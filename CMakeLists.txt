@@ -1,22 +1,24 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(trias VERSION 0.1.0 LANGUAGES CXX)
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Trias needs GCC 16, but ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. Name another in CXX.")
+endif()
+
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LINKER_TYPE MOLD)
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstack-protector-strong
-                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>) # GCC 12 misfires on std::string (bug 105651)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU) # with precompiled headers, the same bug shows under these names
-  string(APPEND CMAKE_CXX_FLAGS_RELEASE " -Wno-stringop-overflow -Wno-array-bounds")
-endif()
-add_link_options(-fuse-ld=mold)
+                    -Wno-cpp) # Abseil includes <ciso646>, which warns that it is obsolete
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/embedded)
 
 find_package(absl REQUIRED)
-find_package(Boost 1.81 REQUIRED COMPONENTS json)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json)
 find_package(OpenSSL 3 REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
 find_package(PostgreSQL REQUIRED)

@@ -44,7 +44,7 @@ def write_units(wanted: list[Path]) -> list[Path]:
 
 
 def is_clean(unit: Path) -> bool:
-    return subprocess.run(["clang-tidy", "-p", UNITS, "--quiet", unit], check=False).returncode == 0
+    return subprocess.run(["clang-tidy-22", "-p", UNITS, "--quiet", unit], check=False).returncode == 0
 
 
 def main() -> int:

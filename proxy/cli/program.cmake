@@ -1,4 +1,4 @@
-find_package(Boost 1.81 REQUIRED COMPONENTS url)
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS url)
 target_link_libraries(trias_proxy PUBLIC Boost::url systemd)
 trias_embed(configs/examples/staff.sql configs/examples/staff.yaml configs/package/trias.1.in
             configs/package/completion.bash.in)
