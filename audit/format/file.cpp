@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 struct stat status_of(const File& file, int descriptor) {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor, &status) != 0) file.fail("examine", errno);
   return status;
 }
@@ -68,7 +68,7 @@ void File::set_aside(std::uint64_t offset, std::uint64_t count) const {
     if (errno == EINTR) continue;
     if (errno != EOPNOTSUPP) fail("find room for", errno);
     // This file system can't promise room, so the most that we can do is leave it free.
-    struct statvfs disk {};
+    struct statvfs disk{};
     const bool is_known = ::fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0;
     if (is_known && disk.f_bavail * disk.f_frsize < count) fail("find room for", ENOSPC);
     return;
@@ -93,7 +93,7 @@ std::uint64_t File::size() const { return status_of(*this, descriptor_).st_size;
 bool File::is_deleted() const { return status_of(*this, descriptor_).st_nlink == 0; }
 
 bool File::is_disk_full() const {
-  struct statvfs disk {};
+  struct statvfs disk{};
   return ::fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 &&
          (::geteuid() == 0 ? disk.f_bfree : disk.f_bavail) == 0;
 }

@@ -33,7 +33,7 @@ Secret read_secret_file(const std::filesystem::path& file, std::string_view what
   };
   // O_NONBLOCK only for the opening, which would otherwise wait for ever on a pipe that nobody writes.
   const int descriptor = ::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status {};
+  struct stat status{};
   Secret room(largest_file + 1);
   const bool opened =
       descriptor >= 0 && ::fstat(descriptor, &status) == 0 && ::fcntl(descriptor, F_SETFL, 0) == 0;

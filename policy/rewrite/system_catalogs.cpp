@@ -57,7 +57,7 @@ const CatalogFilter* catalog_filter(std::string_view name) {
 
 // Tests that a table is none of the labelled ones, leaving aside those that have the flag of their own.
 struct LabelledTables {
-  explicit LabelledTables(const Catalog& catalog, bool Relation::*own_flag = nullptr) {
+  explicit LabelledTables(const Catalog& catalog, bool Relation::* own_flag = nullptr) {
     for (const auto& [oid, table] : catalog.by_oid) {
       if (table->installed_label.empty() && (!table->labelled || table->is_view())) continue;
       if (own_flag != nullptr && table->*own_flag) continue;

@@ -17,8 +17,7 @@ void add_words(std::string_view code, NameSet& words, int quoting = 0) {
       words.emplace(tokens.spelling(index));
     if (!tokens.has_kind(index, TokenKind::string) || quoting == max_quoting) continue;
     std::string inner(tokens.source(index));
-    std::ranges::replace_if(
-        inner, [](char each) { return each == '\'' || each == '$'; }, ' ');
+    std::ranges::replace_if(inner, [](char each) { return each == '\'' || each == '$'; }, ' ');
     add_words(inner, words, quoting + 1);
   }
 }

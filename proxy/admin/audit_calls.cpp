@@ -30,8 +30,7 @@ std::string query_text(const Call& call) { return call.body.contains("query") ? 
 
 // The query, and a mark under the fault.
 std::string describe(const audit::QueryError& error, std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char byte) { return byte < ' '; }, ' ');
+  std::replace_if(text.begin(), text.end(), [](unsigned char byte) { return byte < ' '; }, ' ');
   const auto characters = [](std::string_view part) {
     return icu::UnicodeString::fromUTF8(part).countChar32();
   };

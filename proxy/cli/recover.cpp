@@ -16,7 +16,7 @@ namespace {
 
 // Root would leave files in it that the server couldn't read.
 void check_is_owner(const ServerFolder& folder) {
-  struct stat facts {};
+  struct stat facts{};
   storage::checked(stat(folder.store().c_str(), &facts), "can't examine " + folder.store().string());
   if (facts.st_uid == geteuid()) return;
   throw std::runtime_error(fmt::format("{} is another user's: run this as its owner, with sudo -u '#{}'",

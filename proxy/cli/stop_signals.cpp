@@ -15,7 +15,7 @@ StopSignals::StopSignals(Hangup hangup) {
   sigemptyset(&stopping_);
   sigaddset(&stopping_, SIGINT);
   sigaddset(&stopping_, SIGTERM);
-  struct sigaction before {};
+  struct sigaction before{};
   sigaction(SIGHUP, nullptr, &before);
   if (hangup == Hangup::stops && before.sa_handler != SIG_IGN)
     sigaddset(&stopping_, SIGHUP);  // nohup ignores it

@@ -69,8 +69,7 @@ Connection connect(const EngineAddress& engine, const std::string& database,
   }
   Connection connection(PQconnectdbParams(keywords.data(), values.data(), /*expand_dbname=*/0), PQfinish);
   if (PQstatus(connection.get()) != CONNECTION_OK) throw connection_failure(connection.get());
-  PQsetNoticeProcessor(
-      connection.get(), [](void*, const char*) {}, nullptr);
+  PQsetNoticeProcessor(connection.get(), [](void*, const char*) {}, nullptr);
   return connection;
 }
 

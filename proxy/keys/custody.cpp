@@ -26,7 +26,7 @@ std::optional<std::string> settings_naming(const MasterSettings& master, const f
 }
 
 bool only_root_can_change(const fs::path& file) {
-  struct stat status {};
+  struct stat status{};
   return ::stat(file.c_str(), &status) == 0 && status.st_uid == 0 &&
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }

@@ -30,9 +30,8 @@ wire::Task<> WatchWork::catch_up(std::shared_ptr<const policy::Catalog> catalog)
     };
     return std::ranges::any_of(regime->watchlist->watches, is_sound) ? "" : "its condition is untried";
   };
-  co_await workers.run([&] {
-    own_ = policy::bind_watchlist({rules, catalog.get(), find_fault}, description);
-  });
+  co_await workers.run(
+      [&] { own_ = policy::bind_watchlist({rules, catalog.get(), find_fault}, description); });
   rules_ = regime->rules;
   law_ = regime->law;
 }

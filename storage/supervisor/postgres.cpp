@@ -67,7 +67,7 @@ Owner owner_for_new_engine() {
 }
 
 Owner owner_of(const Descriptor& folder) {
-  struct stat facts {};
+  struct stat facts{};
   checked(fstat(folder.get(), &facts), "can't examine the engine's folder");
   return {facts.st_uid, facts.st_gid};
 }

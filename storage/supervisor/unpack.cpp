@@ -36,7 +36,7 @@ void EngineFolder::unpack(const Pieces& archive) const {
 }
 
 void EngineFolder::add_wal_segment(const std::string& name, const Pieces& bytes) const {
-  struct stat folder {};
+  struct stat folder{};
   checked(stat(data().c_str(), &folder), "can't examine " + data().string());
   const Descriptor file(data() / "pg_wal" / name, O_WRONLY | O_CREAT | O_EXCL);
   checked(fchown(file.get(), folder.st_uid, folder.st_gid), "can't hand over " + name);

@@ -84,9 +84,13 @@ HeapTuple work_out(Place place) {
   HeapTuple volatile statistics = nullptr;
   sampling = true;
   PG_TRY();
-  { statistics = summarize(table, column, sample_visible(table, column)); }
+  {
+    statistics = summarize(table, column, sample_visible(table, column));
+  }
   PG_FINALLY();
-  { sampling = false; }
+  {
+    sampling = false;
+  }
   PG_END_TRY();
   RelationClose(table);
   MemoryContextSwitchTo(CacheMemoryContext);

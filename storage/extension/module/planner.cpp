@@ -159,9 +159,13 @@ PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo par
   PlannedStmt* volatile planned = nullptr;
   twins_shown = &shown;
   PG_TRY();
-  { planned = (next_planner != nullptr ? next_planner : standard_planner)(query, text, options, parameters); }
+  {
+    planned = (next_planner != nullptr ? next_planner : standard_planner)(query, text, options, parameters);
+  }
   PG_FINALLY();
-  { twins_shown = outer; }
+  {
+    twins_shown = outer;
+  }
   PG_END_TRY();
   if (shown) for_each_step(planned, mend_step);
   return planned;

@@ -128,7 +128,7 @@ void begin_statement(Frame* frame, PLpgSQL_stmt* statement) {
   ON(ASSIGN, assign) defer(frame, is->expr, 0);
   ON(EXECSQL, execsql) defer(frame, is->sqlstmt);
   ON(PERFORM, perform) defer(frame, is->expr);
-  ON(RETURN, return ) {
+  ON(RETURN, return) {
     defer(frame, is->expr);
     const PLpgSQL_datum* returned = is->retvarno >= 0 ? frame->datums[is->retvarno] : nullptr;
     if (frame->trigdata != nullptr && returned != nullptr && returned->dtype == PLPGSQL_DTYPE_REC)
@@ -210,7 +210,7 @@ PlpgsqlPlace place_in_plpgsql(const ParseState* parser) {
       statement->cmd_type == PLPGSQL_STMT_DYNFORS || statement->cmd_type == PLPGSQL_STMT_DYNEXECUTE;
   if (expression != nullptr ? place.mode == RAW_PARSE_DEFAULT : is_dynamic) place.rows = plain_result(frame);
   ON(RETURN_QUERY, return_query) place.rows = is->query == expression ? frame->tuple_store_desc : nullptr;
-  ON(RETURN, return ) place.result = is->expr == expression ? frame->fn_rettype : InvalidOid;
+  ON(RETURN, return) place.result = is->expr == expression ? frame->fn_rettype : InvalidOid;
   ON(RETURN_NEXT, return_next) place.result = is->expr == expression ? frame->fn_rettype : InvalidOid;
   return place;
 }

@@ -197,9 +197,13 @@ Query* analyze_with_declared_types(const ParseState* like, RawStmt* statement, b
   Query* volatile query = nullptr;
   language_hook = like->p_pre_columnref_hook;
   PG_TRY();
-  { query = transformTopLevelStmt(parser, statement); }
+  {
+    query = transformTopLevelStmt(parser, statement);
+  }
   PG_FINALLY();
-  { language_hook = outer; }
+  {
+    language_hook = outer;
+  }
   PG_END_TRY();
   free_parsestate(parser);
   return query;

@@ -33,7 +33,9 @@ void run_watching_statistics(PlannedStmt* statement, const char* text, bool read
     run(statement, text, read_only, context, parameters, environment, destination, completion);
   }
   PG_FINALLY();
-  { gathering = was_gathering; }
+  {
+    gathering = was_gathering;
+  }
   PG_END_TRY();
 }
 
