@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "policy/catalog/catalog.hpp"
+#include "policy/catalog/constraints.hpp"
 #include "policy/catalog/encryption.hpp"
 #include "policy/catalog/stored_code.hpp"
 #include "policy/catalog/views.hpp"
@@ -254,30 +255,6 @@ void spread_faults(Catalog& catalog, const Relation& table) {
   }
 }
 
-void note_order(Catalog& catalog, Relation& table, const Index& index, const Column& key) {
-  for (Column& column : table.columns) {
-    if (column.name == key.name) {
-      column.is_sort_key = true;
-    } else if (std::ranges::count(index.columns, column.name) > 0) {
-      column.sorted_by.insert(key.rule);
-    }
-  }
-  for (const std::uint32_t oid : table.parents) {
-    if (catalog.by_oid.contains(oid)) note_order(catalog, *catalog.by_oid[oid], index, key);
-  }
-}
-
-void note_orders(Catalog& catalog, Relation& table) {
-  for (const Index& index : table.indexes) {
-    for (const std::string& name : index.keys) {
-      const Column* key = table.column(name);
-      // Ciphertext has no order to give away.
-      if (key != nullptr && key->rule != nullptr && !catalog.withholds(key->rule))
-        note_order(catalog, table, index, *key);
-    }
-  }
-}
-
 }  // namespace
 
 std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_view description) {
@@ -302,8 +279,8 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
   mark_strays(*catalog, binding.approvals, false);
   for (const auto& [oid, relation] : catalog->by_oid) {
     if (!relation->fault.empty()) spread_faults(*catalog, *relation);
-    note_orders(*catalog, *relation);
   }
+  trace_constraints(*catalog, root);
   for (const Node& cascade : root["cascades"].items()) {
     if (const Relation* table = catalog->find(static_cast<std::uint32_t>(cascade["to"].integer())))
       catalog->cascades.emplace(cascade["from"].text(), table->display());

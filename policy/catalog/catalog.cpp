@@ -35,6 +35,7 @@ Facts facts_of(const Catalog* catalog, bool only_protection) {
       if (!only_protection) add(column.name, column.type);
       if (column.slot != nullptr) add(column.name, fmt::format("slot {}", column.slot->id));
       if (column.is_sort_key || !column.sorted_by.empty()) add(column.name, column.sorted_by.size());
+      for (const ColumnRule* rule : column.weighed_against) add("weighs " + column.name, fmt::ptr(rule));
     }
     for (const ColumnRule* rule : relation.computes_on) add("computes on", fmt::ptr(rule));
     if (relation.labelled) add("labelled", relation.bypasses_labels);
@@ -42,6 +43,10 @@ Facts facts_of(const Catalog* catalog, bool only_protection) {
   }
   for (const auto& [name, routine] : catalog->privileged) facts[name].insert(routine.digest);
   for (const auto& [name, call] : catalog->indirect) facts[name].insert("calls " + call.routine);
+  for (const auto& [name, link] : catalog->links) {
+    facts[name].insert(fmt::format("sets off {} {} {} {}", fmt::ptr(link.rule), link.on_delete,
+                                   link.on_any_update, fmt::join(link.keys, ",")));
+  }
   return facts;
 }
 

@@ -59,6 +59,10 @@ struct Column {
   bool is_sort_key = false;               // it is such a key
   NameSet anchors;                        // for a view's: columns that can't be had from those indexes
 
+  // The protected columns that share a check, an index expression or a generated column with it. Whether a
+  // new value passes would tell of theirs.
+  std::set<const ColumnRule*> weighed_against;
+
   const Encryption* encryption() const {
     return rule != nullptr && rule->encrypt ? &*rule->encrypt : nullptr;
   }
@@ -146,6 +150,15 @@ struct IndirectCall {
   bool is_callers = false;  // its result can reach the client, who must then be among its callers
 };
 
+// A foreign key's action, which shows the rows that hold a given value in a protected column.
+struct Link {
+  const ColumnRule* rule = nullptr;
+  std::string column;  // for display
+  bool on_delete = false;
+  bool on_any_update = false;
+  std::vector<std::string> keys;  // whose update sets it off
+};
+
 struct Catalog {
   std::shared_ptr<const Policy> policy;
   std::vector<const TableRule*> rules;  // those for this database
@@ -162,6 +175,7 @@ struct Catalog {
   NameSet ambiguous;        // names of relations here that may also mean another
   NameSet referenced;       // tables from which a foreign key's cascade reaches a protected one
   std::multimap<std::string, std::string, std::less<>> cascades;  // to the tables that a change there changes
+  std::multimap<std::string, Link, std::less<>> links;  // by the relation whose change sets them off
   NameSet supports;  // types, sequences and indexes that protected tables rest on
 
   std::vector<StoredCode> code;

@@ -32,6 +32,20 @@ cascades AS (
   SELECT oid, oid AS reaches FROM tables
   UNION SELECT confrelid, reaches FROM pg_constraint JOIN cascades ON conrelid = cascades.oid AND contype = 'f'
     AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd'))),
+-- Deleting a row of `source`, or changing its `keys`, acts on the rows of `relation` that match in `columns`.
+links(source, relation, columns, on_delete, keys) AS (
+  SELECT confrelid, conrelid, conkey, confdeltype IN ('c', 'n', 'd'),
+         CASE WHEN confupdtype IN ('c', 'n', 'd') THEN confkey ELSE '{}' END
+    FROM pg_constraint JOIN tables ON conrelid = tables.oid AND contype = 'f'
+  UNION SELECT confrelid, relation, columns,
+         (confdeltype = 'c' AND on_delete) OR (confdeltype IN ('n', 'd') AND conkey && keys),
+         CASE WHEN confupdtype IN ('c', 'n', 'd') AND conkey && keys THEN confkey ELSE '{}' END
+    FROM pg_constraint JOIN links ON conrelid = source AND contype = 'f' AND (on_delete OR keys <> '{}')),
+-- The same by way of a view or a parent, whose columns may have any names.
+routes AS (
+  SELECT source AS route, * FROM links WHERE on_delete OR keys <> '{}'
+  UNION SELECT reader, routes.source, relation, columns, on_delete, keys FROM routes
+    JOIN (TABLE view_reads UNION ALL SELECT inhparent, inhrelid FROM pg_inherits) above ON above.source = route),
 types AS (
   SELECT atttypid AS oid FROM pg_attribute JOIN tables ON attrelid = tables.oid WHERE atttypid >= 16384
   UNION SELECT reltype FROM pg_class JOIN tables USING (oid)
@@ -100,7 +114,7 @@ code(kind, class, id, relation, tree, functions, handles) AS (
     WHERE oid >= 16384 AND oid NOT IN (SELECT oid FROM packaged)),
 -- What the engine would compute on ciphertext, if it couldn't open it.
 expressions AS MATERIALIZED (
-  SELECT class::regclass, id, relation, tree FROM code
+  SELECT kind, class::regclass, id, relation, tree FROM code
   WHERE kind IN ('check', 'index', 'generated column', 'policy', 'trigger') AND handles),
 analysed AS MATERIALIZED (
   SELECT code.*,
@@ -171,6 +185,12 @@ SELECT json_build_object(
           'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND (attnum = ANY (indkey)
             OR concat(indexprs, indpred) ~ (':varattno ' || attnum || ' ')))))
         FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid),
+      -- The columns that meet in an expression which can make a write fail.
+      'weighed', (SELECT json_agg(ARRAY(SELECT attname FROM pg_attribute
+          WHERE attrelid = c.oid AND attnum > 0 AND whole ~ (':varattno (0|' || attnum || ') ')))
+        FROM expressions, concat(tree, (SELECT string_agg(adbin::text, ' ') FROM pg_attrdef
+          WHERE adrelid = c.oid AND tree ~ (':varattno ' || adnum || ' '))) whole
+        WHERE relation = c.oid AND kind NOT IN ('policy', 'trigger') AND class <> 'pg_statistic_ext'::regclass),
       -- No unapproved statement may take one of these away.
       'parts', CASE WHEN c.relkind <> 'v' THEN ARRAY(
         SELECT concat_ws(' ', 'name', n.nspname, c.relname, c.relowner)
@@ -188,6 +208,12 @@ SELECT json_build_object(
   'referenced', ARRAY(SELECT relname FROM pg_class JOIN referenced USING (oid)),
   'cascades', (SELECT json_agg(json_build_object('from', relname, 'to', reaches::bigint))
     FROM pg_class JOIN cascades USING (oid) WHERE oid <> reaches),
+  'links', (SELECT json_agg(json_build_object(
+      'from', (SELECT relname FROM pg_class WHERE oid = route), 'to', relation::bigint, 'on_delete', on_delete,
+      'on_any_update', route <> source AND keys <> '{}',
+      'keys', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = source AND attnum = ANY (keys)),
+      'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum = ANY (columns))))
+    FROM routes),
   'types', ARRAY(SELECT typname FROM pg_type JOIN types USING (oid)),
   'sequences', ARRAY(SELECT s.relname FROM pg_class s WHERE s.relkind = 'S' AND s.oid IN (
     SELECT objid FROM pg_depend JOIN tables ON refobjid = tables.oid WHERE classid = 'pg_class'::regclass
@@ -213,14 +239,19 @@ SELECT json_build_object(
       'users', ARRAY(WITH RECURSIVE above(oid) AS (
           SELECT relation UNION SELECT reader FROM view_reads JOIN above ON source = above.oid)
         SELECT relname FROM above JOIN pg_class USING (oid)),
+      'sql', CASE kind WHEN 'trigger' THEN pg_get_triggerdef(id) WHEN 'rule' THEN pg_get_ruledef(id)
+        WHEN 'generated column' THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE oid = id)
+        WHEN 'policy' THEN (SELECT concat_ws(' ', 'USING ' || pg_get_expr(polqual, polrelid),
+          'WITH CHECK ' || pg_get_expr(polwithcheck, polrelid)) FROM pg_policy WHERE oid = id) END,
       'symbol', CASE kind WHEN 'operator' THEN tree END,
       'transitions', (SELECT array_remove(ARRAY[tgoldtable, tgnewtable], NULL) FROM pg_trigger t
                       WHERE kind = 'trigger' AND t.oid = id),
       'identity', encode(sha256(convert_to(concat_ws(' ', kind, id, functions, tree), 'UTF8')), 'hex'),
       'column', (SELECT attname FROM pg_attrdef d JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
                  WHERE kind = 'generated column' AND d.oid = id),
-      'inputs', ARRAY(SELECT attname FROM pg_attribute WHERE kind = 'generated column' AND attrelid = relation
-                      AND tree ~ (':varattno ' || attnum || ' '))) ORDER BY id)
+      'inputs', ARRAY(SELECT attname FROM pg_attribute WHERE kind IN ('generated column', 'policy')
+                      AND attrelid = relation AND attnum > 0
+                      AND tree ~ (':varattno (0|' || attnum || ') '))) ORDER BY id)
     FROM analysed
     WHERE kind <> 'routine' AND (kind = 'rule' OR reads <> '{}' OR (handles AND kind <> 'check')
       OR (calls <> '{}' AND NOT (kind = 'default' AND calls = '{nextval}'))))

@@ -228,7 +228,7 @@ class Reviewer {
 
   static bool has_rows(const TableRule* rule) { return rule->rows.has_value(); }
 
-  bool copies_protected_column(Node item) const {
+  bool shows_protected_column(Node item) const {
     const Relation* table = catalog_.find(static_cast<std::uint32_t>(item["relation"].integer()));
     const auto is_protected = [&](std::string_view name) {
       return table != nullptr && table->column(name) != nullptr && table->column(name)->rule != nullptr;
@@ -245,8 +245,9 @@ class Reviewer {
     if (kind == "rule") return "rewrites other accounts' statements";
     if (!item["handles"].flag()) return {};
     if (kind == "materialized view") return "holds a copy of protected data";
-    if (kind == "generated column" && copies_protected_column(item))
+    if (kind == "generated column" && shows_protected_column(item))
       return "is computed from a protected column";
+    if (kind == "policy" && shows_protected_column(item)) return "chooses rows by a protected column";
     return {};
   }
 
@@ -288,6 +289,7 @@ class Reviewer {
       }
     }
     code.digest = digest_of(definition);
+    code.sql = item["sql"].text();
     code.relation = item["relation_name"].text();
     if (kind == "materialized view") catalog_.copies.insert(code.relation);
     catalog_.code.push_back(std::move(code));

@@ -82,8 +82,13 @@ class Tracer {
       }
       if (is_computed_on && column.rule != nullptr) view_.computes_on.insert(column.rule);
       if (is_used) view_.computes_on.insert(column.sorted_by.begin(), column.sorted_by.end());
+      // Any of the view's columns may be this one.
+      if (is_used && (!is_traced || outputs_.empty())) {
+        for (Column& output : view_.columns) output.weighed_against.insert_range(column.weighed_against);
+      }
     }
     for (const auto& [column, output] : passed_on) {
+      output->weighed_against.insert_range(column->weighed_against);
       if (column->rule != nullptr) pass_on(source, *column, *output, passed_on);
     }
   }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "policy/decide/ddl.hpp"
+#include "policy/decide/links.hpp"
 #include "policy/rewrite/introspection.hpp"
 #include "policy/sealed/flow.hpp"
 #include "policy/sql/syntax.hpp"
@@ -73,6 +74,9 @@ class Query {
       plan_.staging = protect_copy(rewrite_, statement_, *copied);
     } else {
       if (statement_.is("CopyStmt")) pin_schema(viewer_, tokens_, statement_["relation"], rewrite_.edits);
+      for (const Use& use : rewrite_.uses) {
+        if (use.is_target) check_links(use, viewer_);
+      }
       protect(rewrite_);
       plan_.origins = find_origins(rewrite_, statement_);
     }

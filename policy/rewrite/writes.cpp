@@ -23,6 +23,13 @@ std::size_t width(Node select) {
                                      : select["targetList"].items());
 }
 
+const ColumnRule* hidden_counterweight(const Viewer& viewer, const Column& column) {
+  const auto found = std::ranges::find_if(column.weighed_against, [&](const ColumnRule* rule) {
+    return viewer.subject.sight_of(*rule) != Sight::plain;
+  });
+  return found == column.weighed_against.end() ? nullptr : *found;
+}
+
 class Target {
  public:
   Target(Rewrite& rewrite, const Use& use, const Relation& relation)
@@ -131,7 +138,7 @@ class Target {
 
   void assignments(Node list) {
     for (const Node& target : list.items()) {
-      if (const Column* column = restricted(target["name"].text())) keep_if_unchanged(target, *column);
+      if (const Column* column = relation_.column(target["name"].text())) guard_assignment(target, *column);
       expression(target);
     }
   }
@@ -154,12 +161,23 @@ class Target {
     return span;
   }
 
-  void keep_if_unchanged(Node target, const Column& column) {
+  void guard_assignment(Node target, const Column& column) {
     if (viewer_.sight(column) == Sight::omitted) throw viewer_.hidden(relation_, column);
-    const Refusal changed =
-        denied(fmt::format("column {} is masked for {}, and can't be changed",
-                           column_display(relation_, column), display_name(viewer_.subject.account())),
-               "Leave it out, or assign the value that you read, which keeps the stored one.");
+    const ColumnRule* hidden = hidden_counterweight(viewer_, column);
+    if (!viewer_.is_restricted(column) && hidden == nullptr) return;
+    const std::string cause =
+        viewer_.is_restricted(column)
+            ? "is masked for"
+            : fmt::format("shares a check or a stored expression with {}, which is hidden from",
+                          display_name(hidden->name));
+    keep_if_unchanged(
+        target, column,
+        denied(fmt::format("column {} {} {}, and can't be changed", column_display(relation_, column), cause,
+                           display_name(viewer_.subject.account())),
+               "Leave it out, or assign the value that you read, which keeps the stored one."));
+  }
+
+  void keep_if_unchanged(Node target, const Column& column, const Refusal& changed) {
     const Span value = assigned_value(target, changed);
     // As text, since not every type has an equality; but 0 and 0.0 are one number.
     const std::string compared = column.category == 'N' ? column.type : "pg_catalog.text";
@@ -310,8 +328,10 @@ void protect_target(Rewrite& rewrite, const Use& use, const Relation& relation) 
         "Write to the table itself.");
   }
   Target target(rewrite, use, relation);
-  const auto is_rewritten = [&](const Column& column) { return rewrite.viewer.is_rewritten(column); };
-  if (std::ranges::any_of(relation.columns, is_rewritten)) target.protect_columns();
+  const auto needs_care = [&](const Column& column) {
+    return rewrite.viewer.is_rewritten(column) || hidden_counterweight(rewrite.viewer, column) != nullptr;
+  };
+  if (std::ranges::any_of(relation.columns, needs_care)) target.protect_columns();
   if (!relation.labelled) return;
   if (use.statement["onConflictClause"]["action"].text() == "ONCONFLICT_UPDATE") target.guard_upsert();
   if (use.statement.is("MergeStmt")) target.guard_merge();
