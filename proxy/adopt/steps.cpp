@@ -77,7 +77,10 @@ void hand_over(ControlConnection& connection, const boost::json::array& moves) {
 
 void end_sessions(Jurisdiction& jurisdiction, const std::vector<Account>& accounts,
                   const std::string& database) {
-  Backends backends;
+  policy::NameSet names;
+  for (const Account& account : accounts) names.insert(account.name);
+  // The engine doesn't list the sessions that have given their connection to the pool.
+  Backends backends = jurisdiction.roster.of_accounts(names, database);
   for (const auto& row : jurisdiction.maintenance.query(
            "SELECT pid FROM pg_stat_activity WHERE usesysid = ANY ($1) AND $2::name IN ('', datname)",
            {roles_parameter(accounts), database}))

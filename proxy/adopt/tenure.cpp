@@ -74,7 +74,7 @@ std::string Tenure::take() {
       return fmt::format(
           "another Trias server governs the upstream at {} port {}, from {} (the upstream's process {}); "
           "an engine takes one server at a time, so stop that one first",
-          engine_.host, engine_.port, rivals[0][1], rivals[0][0]);
+          engine_.host_in_use().name, engine_.host_in_use().port, rivals[0][1], rivals[0][0]);
     }
     std::this_thread::sleep_for(50ms + 1ms * (static_cast<unsigned char>(crypto::random_bytes(1)[0]) / 2));
   }

@@ -16,6 +16,7 @@
 #include "proxy/adopt/tenure.hpp"
 #include "proxy/backup/recovery_key.hpp"
 #include "proxy/engine/control_connection.hpp"
+#include "proxy/govern/jurisdiction.hpp"
 #include "proxy/keys/custody.hpp"
 #include "proxy/session/io_thread.hpp"
 #include "proxy/session/session.hpp"
@@ -44,11 +45,27 @@ void prepare_for_backups(const ServerFolder& folder) {
   }
 }
 
-FrontDoorSettings front_door_settings(const Settings& settings, wire::Identity& identity) {
+// An upstream's own limit may be lower, and must leave room for the administrators and for Trias's own work.
+int pool_size(int wanted, const EngineAddress& engine) {
+  if (engine.is_bundled) return wanted;
+  constexpr int connections_for_control = 10;
+  const auto open = ControlConnection(engine, engine.database)
+                        .run(
+                            "SELECT sum(CASE name WHEN 'max_connections' THEN 1 ELSE -1 END * setting::int) "
+                            "FROM pg_settings WHERE name IN ('max_connections', 'reserved_connections', "
+                            "'superuser_reserved_connections')");
+  const int room = std::stoi(open.at(0).at(0)) - connections_for_control - connections_beside_pool;
+  if (room >= wanted) return wanted;
+  spdlog::info("the upstream's max_connections allows a pool of {}", std::max(room, 1));
+  return std::max(room, 1);
+}
+
+FrontDoorSettings front_door_settings(const Settings& settings, wire::Identity& identity, const Pool& pool) {
   return {.host = settings.sql.address,
           .port = settings.sql.port,
           .identity = identity,
           .max_connections = settings.limits.connections,
+          .engine_connections = pool.size(),
           .login_seconds = settings.limits.login_seconds};
 }
 
@@ -56,7 +73,7 @@ FrontDoorSettings front_door_settings(const Settings& settings, wire::Identity& 
 
 BundledEngine::BundledEngine(const ServerFolder& folder, const Limits& limits, const Secrets& secrets,
                              const StopSignals& signals)
-    : supervisor_(storage::EngineFolder(folder.engine()), limits.engine_connections,
+    : supervisor_(storage::EngineFolder(folder.engine()), limits.engine_connections + connections_beside_pool,
                   [](const std::string& news) { spdlog::warn("{}", news); }),
       address_{.host = supervisor_.socket_folder(),
                .port = storage::engine_port,
@@ -82,8 +99,8 @@ void check_upstream(const EngineAddress& upstream) {
   try {
     if (ControlConnection(upstream, upstream.database).run("SHOW is_superuser").at(0).at(0) == "on") return;
   } catch (const EngineError& error) {
-    throw std::runtime_error(
-        fmt::format("can't use the upstream at {} port {}: {}", upstream.host, upstream.port, error.what()));
+    throw std::runtime_error(fmt::format("can't use the upstream at {} port {}: {}", upstream.host_list(),
+                                         upstream.port_list(), error.what()));
   }
   throw std::runtime_error(advice);
 }
@@ -98,11 +115,13 @@ struct Server::Parts {
         log(folder.audit(), audit_seed(secrets), audit::Start::resume, settings.audit),
         authenticator(store, secrets),
         governor(ready_engine(folder, settings, signals), store, secrets, log, keys.store()),
-        operations{{governor, [this] { return bundled ? bundled->process() : 0; }}, folder},
+        pool(pool_size(settings.limits.engine_connections, governor.jurisdiction().engine),
+             std::chrono::seconds(settings.limits.wait_seconds)),
+        operations{{governor, pool, [this] { return bundled ? bundled->process() : 0; }}, folder},
         admin_port(settings.admin, identity,
                    admin_api(governor, store, authenticator, log, keys, operations)),
-        sql_port(front_door_settings(settings, identity), authenticator, governor.auditor(),
-                 session_handlers(governor)) {
+        sql_port(front_door_settings(settings, identity, pool), authenticator, governor.auditor(),
+                 session_handlers(governor, pool)) {
     settle_adoptions(governor.jurisdiction());
   }
 
@@ -126,6 +145,7 @@ struct Server::Parts {
   std::optional<Tenure> tenure;
   std::optional<BundledEngine> bundled;
   Governor governor;
+  Pool pool;
   Operations operations;
   HttpServer admin_port;
   FrontDoor sql_port;

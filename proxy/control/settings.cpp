@@ -83,11 +83,13 @@ class SettingsReader {
 
   void read_limits(const YamlNode& section, Limits& limits) {
     const Fields fields = reader_.fields(
-        section, "limits", {"connections", "login_seconds", "drain_seconds", "engine_connections"});
+        section, "limits",
+        {"connections", "login_seconds", "drain_seconds", "engine_connections", "wait_seconds"});
     read_number(fields, "connections", 1'000'000, limits.connections);
     read_number(fields, "login_seconds", 3'600, limits.login_seconds);
     read_number(fields, "drain_seconds", 3'600, limits.drain_seconds);
     read_number(fields, "engine_connections", 100'000, limits.engine_connections);
+    read_number(fields, "wait_seconds", 3'600, limits.wait_seconds);
   }
 
   void read_log(const YamlNode& section, Logging& log) {
@@ -138,8 +140,15 @@ class SettingsReader {
       reader_.report(section.place, fmt::format("upstream lacks the key \"{}\"", key));
     }
     EngineAddress upstream;
-    read_text(fields, "host", upstream.host);
-    read_number(fields, "port", highest_port, upstream.port);
+    std::string hosts;
+    std::string ports;
+    read_text(fields, "host", hosts);
+    read_text(fields, "port", ports);
+    try {
+      upstream.set_hosts(hosts, ports);
+    } catch (const std::invalid_argument& fault) {
+      reader_.report(section.place, fmt::format("upstream {}", fault.what()));
+    }
     read_text(fields, "user", upstream.user);
     read_text(fields, "database", upstream.database);
     read_text(fields, "sslmode", upstream.sslmode);
@@ -156,8 +165,8 @@ void write_listener(YAML::Node section, const Listener& listener) {
 }
 
 void write_upstream(YAML::Node section, const EngineAddress& upstream) {
-  section["host"] = upstream.host;
-  section["port"] = upstream.port;
+  section["host"] = upstream.host_list();
+  section["port"] = upstream.port_list();
   section["user"] = upstream.user;
   section["database"] = upstream.database;
   section["sslmode"] = upstream.sslmode;
@@ -203,17 +212,15 @@ std::string Settings::text() const {
   root["limits"]["connections"] = limits.connections;
   root["limits"]["login_seconds"] = limits.login_seconds;
   root["limits"]["drain_seconds"] = limits.drain_seconds;
+  root["limits"]["engine_connections"] = limits.engine_connections;
+  root["limits"]["wait_seconds"] = limits.wait_seconds;
   root["log"]["format"] = log.format;
   root["log"]["level"] = log.level;
   root["audit"]["segment_mb"] = audit.segment_bytes / megabyte;
   if (audit.keep_days > 0) root["audit"]["keep_days"] = audit.keep_days;
   if (audit.keep_bytes > 0) root["audit"]["keep_mb"] = audit.keep_bytes / megabyte;
   write_master_key(root["master_key"], master_key);
-  if (upstream) {
-    write_upstream(root["upstream"], *upstream);
-  } else {
-    root["limits"]["engine_connections"] = limits.engine_connections;
-  }
+  if (upstream) write_upstream(root["upstream"], *upstream);
   return "# Read when `trias serve` starts, and in part again at SIGHUP.\n" + YAML::Dump(root) + "\n";
 }
 

@@ -21,7 +21,8 @@ struct Limits {
   int connections = 20'000;
   int login_seconds = 30;
   int drain_seconds = 5;
-  int engine_connections = 500;  // of the bundled engine
+  int engine_connections = 500;  // the pool's size
+  int wait_seconds = 60;         // for one of them
 };
 
 struct Logging {

@@ -130,12 +130,20 @@ std::vector<std::string> governed_databases(Jurisdiction& jurisdiction) {
 }  // namespace
 
 std::optional<Finding> examine_link(const EngineAddress& engine) {
-  if (engine.host.starts_with('/') || engine.sslmode == "verify-full") return std::nullopt;
-  boost::system::error_code is_name;
-  const bool is_local =
-      boost::asio::ip::make_address(engine.host, is_name).is_loopback() || engine.host == "localhost";
+  if (engine.sslmode == "verify-full") return std::nullopt;
+  bool uses_network = false;
+  bool is_local = true;
+  for (Turn turn = 0; turn <= engine.other_hosts.size(); ++turn) {
+    const std::string host = engine.host_at(turn).name;
+    if (host.starts_with('/')) continue;
+    boost::system::error_code is_name;
+    uses_network = true;
+    is_local =
+        is_local && (boost::asio::ip::make_address(host, is_name).is_loopback() || host == "localhost");
+  }
+  if (!uses_network) return std::nullopt;
   return Finding{
-      !is_local, "link", engine.host,
+      !is_local, "link", engine.host_list(),
       fmt::format("with sslmode {}, Trias doesn't make sure that it talks to the engine and to nobody else",
                   engine.sslmode),
       "Set sslmode: verify-full and sslrootcert under upstream in trias.yaml"};

@@ -43,12 +43,14 @@ EngineError connection_failure(const PGconn* connection) {
   return {"08006", message};
 }
 
-Connection connect(const EngineAddress& engine, const std::string& database,
-                   const std::string& more_options) {
-  const std::string port = std::to_string(engine.port);
+// Calls one of libpq's functions that take keywords and values.
+template <typename Call>
+auto with_settings(const EngineAddress& engine, const EngineHost& host, const std::string& database,
+                   const std::string& more_options, Call call) {
+  const std::string port = std::to_string(host.port);
   const std::string options = std::string(pinned_settings) + more_options;
-  const std::array<std::pair<const char*, const char*>, 13> settings{{
-      {"host", engine.host.c_str()},
+  const std::array<std::pair<const char*, const char*>, 14> settings{{
+      {"host", host.name.c_str()},
       {"port", port.c_str()},
       {"user", engine.user.c_str()},
       {"password", engine.password.c_str()},
@@ -58,6 +60,7 @@ Connection connect(const EngineAddress& engine, const std::string& database,
       {"gssencmode", "disable"},
       {"connect_timeout", "10"},
       {"keepalives_idle", "60"},
+      {"tcp_user_timeout", engine.other_hosts.empty() ? "0" : "20000"},
       {"client_encoding", "UTF8"},
       {"application_name", "trias control"},
       {"options", options.c_str()},
@@ -67,7 +70,12 @@ Connection connect(const EngineAddress& engine, const std::string& database,
   for (std::size_t index = 0; index < settings.size(); ++index) {
     std::tie(keywords[index], values[index]) = settings[index];
   }
-  Connection connection(PQconnectdbParams(keywords.data(), values.data(), /*expand_dbname=*/0), PQfinish);
+  return call(keywords.data(), values.data(), /*expand_dbname=*/0);
+}
+
+Connection connect(const EngineAddress& engine, const EngineHost& host, const std::string& database,
+                   const std::string& more_options) {
+  Connection connection(with_settings(engine, host, database, more_options, PQconnectdbParams), PQfinish);
   if (PQstatus(connection.get()) != CONNECTION_OK) throw connection_failure(connection.get());
   PQsetNoticeProcessor(connection.get(), [](void*, const char*) {}, nullptr);
   return connection;
@@ -107,14 +115,44 @@ const char* whole(const std::string& text) {
 }  // namespace
 
 ControlConnection::ControlConnection(const EngineAddress& engine, const std::string& database)
-    : connection_(connect(engine, database, {})) {
+    : engine_(engine), connection_(nullptr, PQfinish) {
+  if (engine.other_hosts.empty()) {
+    connection_ = connect(engine, engine.host_in_use(), database, {});
+  } else {
+    find_primary(database);
+  }
   const int server_version = PQserverVersion(connection_.get());
   try {
     run(undo_owners_settings);
   } catch (const EngineError&) {
-    connection_ = connect(engine, database, newer_timeouts(server_version));
+    connection_ = connect(engine, engine.host_at(turn_), database, newer_timeouts(server_version));
     run(undo_owners_settings);
   }
+}
+
+void ControlConnection::find_primary(const std::string& database) {
+  const Turn first = engine_.turn();
+  std::string failures;
+  for (turn_ = first; turn_ - first <= engine_.other_hosts.size(); ++turn_) {
+    const EngineHost host = engine_.host_at(turn_);
+    try {
+      connection_ = connect(engine_, host, database, {});
+      if (run("SELECT pg_is_in_recovery()").at(0).at(0) == "f") {
+        if (turn_ != first) engine_.fail_over(first, turn_);
+        if (!healthy()) throw EngineError("08006", "the engine failed over during this login");
+        return;
+      }
+      failures += "; " + host.name + " port " + std::to_string(host.port) + " is a standby";
+    } catch (const EngineError& error) {
+      // A wrong password or a missing database is no reason to leave a server that is up.
+      const bool has_timed_out = std::string_view(error.what()).ends_with("timeout expired");
+      if (turn_ == first && !has_timed_out &&
+          with_settings(engine_, host, database, {}, PQpingParams) == PQPING_OK)
+        throw;
+      failures += std::string("; ") + error.what();
+    }
+  }
+  throw EngineError("08006", "no host accepts writes: " + failures.substr(2));
 }
 
 ControlConnection::Rows ControlConnection::run(const std::string& script) {
@@ -150,8 +188,8 @@ ControlConnection::BinaryRows ControlConnection::query_binary(const std::string&
 
 // An engine that has gone while the connection was idle leaves its last error to be read, and then the end.
 bool ControlConnection::healthy() const {
-  return PQconsumeInput(connection_.get()) == 1 && PQconsumeInput(connection_.get()) == 1 &&
-         PQstatus(connection_.get()) == CONNECTION_OK;
+  return turn_ == engine_.turn() && PQconsumeInput(connection_.get()) == 1 &&
+         PQconsumeInput(connection_.get()) == 1 && PQstatus(connection_.get()) == CONNECTION_OK;
 }
 
 bool ControlConnection::in_transaction() const {

@@ -22,6 +22,7 @@ struct EngineError : std::runtime_error {
 
 // Runs in UTF-8 with search_path = pg_catalog, and overrides at start-up every setting that a database's
 // owner could use to change what its statements mean or to make them fail. Notices are dropped.
+// Of several hosts it takes the one in use, or if that is down or a standby, fails over to the next primary.
 class ControlConnection {
  public:
   using Rows = std::vector<std::vector<std::string>>;  // NULL reads as empty
@@ -39,6 +40,10 @@ class ControlConnection {
   bool in_transaction() const;
 
  private:
+  void find_primary(const std::string& database);
+
+  EngineAddress engine_;
+  Turn turn_ = 0;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
 };
 

@@ -25,21 +25,21 @@ using Endpoint = wire::Socket::endpoint_type;
 
 constexpr asio::use_awaitable_t<wire::Executor> use_task;
 
-bool is_local(const EngineAddress& engine) { return engine.host.starts_with('/'); }
+bool is_local(const EngineHost& host) { return host.name.starts_with('/'); }
 
-wire::Task<std::vector<Endpoint>> endpoints_of(const EngineAddress& engine) {
+wire::Task<std::vector<Endpoint>> endpoints_of(const EngineHost& host) {
   std::vector<Endpoint> endpoints;
   error_code not_an_address;
-  const auto address = asio::ip::make_address(engine.host, not_an_address);
-  if (is_local(engine)) {
+  const auto address = asio::ip::make_address(host.name, not_an_address);
+  if (is_local(host)) {
     endpoints.emplace_back(
-        asio::local::stream_protocol::endpoint(fmt::format("{}/.s.PGSQL.{}", engine.host, engine.port)));
+        asio::local::stream_protocol::endpoint(fmt::format("{}/.s.PGSQL.{}", host.name, host.port)));
   } else if (!not_an_address) {
-    endpoints.emplace_back(asio::ip::tcp::endpoint(address, engine.port));
+    endpoints.emplace_back(asio::ip::tcp::endpoint(address, host.port));
   } else {
     asio::ip::basic_resolver<asio::ip::tcp, wire::Executor> resolver(co_await asio::this_coro::executor);
-    const std::string port = std::to_string(engine.port);
-    const auto found = co_await resolver.async_resolve(engine.host, port, use_task);
+    const std::string port = std::to_string(host.port);
+    const auto found = co_await resolver.async_resolve(host.name, port, use_task);
     for (const auto& entry : found) endpoints.emplace_back(entry.endpoint());
   }
   co_return endpoints;
@@ -95,7 +95,7 @@ asio::ssl::context& tls_context(const std::string& roots) {
   return contexts.emplace(roots, std::move(context)).first->second;
 }
 
-wire::Task<> negotiate_tls(wire::Channel& channel, const EngineAddress& engine) {
+wire::Task<> negotiate_tls(wire::Channel& channel, const EngineAddress& engine, const EngineHost& host) {
   wire::Writer(channel.output(), 0).int32(wire::tls_request);
   co_await channel.flush();
   co_await channel.receive();
@@ -107,26 +107,27 @@ wire::Task<> negotiate_tls(wire::Channel& channel, const EngineAddress& engine) 
 
   // Without roots nothing is checked, and the name only tells the server which certificate to show.
   const std::string roots = trusted_roots(engine);
-  const std::string host = roots.empty() || engine.sslmode == "verify-full" ? engine.host : "";
-  co_await channel.connect_tls(tls_context(roots), host);
+  const std::string name = roots.empty() || engine.sslmode == "verify-full" ? host.name : "";
+  co_await channel.connect_tls(tls_context(roots), name);
 }
 
 }  // namespace
 
-wire::Task<std::unique_ptr<wire::Channel>> dial(const EngineAddress& engine) {
+wire::Task<std::unique_ptr<wire::Channel>> dial(const EngineAddress& engine, Turn turn) {
+  const EngineHost host = engine.host_at(turn);
   const wire::Executor executor = co_await asio::this_coro::executor;
-  const std::vector<Endpoint> endpoints = co_await endpoints_of(engine);
+  const std::vector<Endpoint> endpoints = co_await endpoints_of(host);
   error_code error = asio::error::host_not_found;
   for (const Endpoint& endpoint : endpoints) {
     wire::Socket socket(executor);
     error = co_await connect(socket, endpoint);
     if (error) continue;
-    if (!is_local(engine)) wire::tune_tcp(socket);
+    if (!is_local(host)) wire::tune_tcp(socket);
     auto channel = std::make_unique<wire::Channel>(std::move(socket));
-    if (!is_local(engine) && engine.sslmode != "disable") {
+    if (!is_local(host) && engine.sslmode != "disable") {
       const std::function<void()> give_up = [&] { channel->close(); };
       const wire::Deadline deadline(executor, engine_connect_limit, give_up);
-      co_await negotiate_tls(*channel, engine);
+      co_await negotiate_tls(*channel, engine, host);
     }
     co_return channel;
   }

@@ -13,6 +13,6 @@ namespace trias::proxy {
 inline constexpr std::chrono::seconds engine_connect_limit{10};
 
 // Honours sslmode as libpq does. Failures throw std::runtime_error.
-wire::Task<std::unique_ptr<wire::Channel>> dial(const EngineAddress& engine);
+wire::Task<std::unique_ptr<wire::Channel>> dial(const EngineAddress& engine, Turn turn);
 
 }  // namespace trias::proxy

@@ -101,7 +101,9 @@ void note_greeting(EngineLogin& login, const wire::Message& message) {
   if (message.type() == 'K') {
     login.key.process = body.int32();
     login.key.secret = body.int32();
-  } else if (message.type() == 'S') {
+    return;
+  }
+  if (message.type() == 'S') {
     const std::string name(body.string());
     login.parameters[name] = body.string();
   } else if (message.type() != 'N') {
@@ -138,7 +140,8 @@ wire::Task<EngineLogin> log_in_to_engine(const EngineAddress& engine,
                                          std::map<std::string, std::string> startup, std::string password) {
   EngineLogin login;
   try {
-    login.channel = co_await dial(engine);
+    login.key.turn = engine.turn();
+    login.channel = co_await dial(engine, login.key.turn);
     const std::function<void()> give_up = [&] { login.channel->close(); };
     const wire::Deadline deadline(login.channel->executor(), login_limit, give_up);
     write_startup(login.channel->output(), startup);
@@ -157,7 +160,7 @@ wire::Task<EngineLogin> log_in_to_engine(const EngineAddress& engine,
 
 wire::Task<> cancel_in_engine(const EngineAddress& engine, CancelKey key) {
   try {
-    const auto channel = co_await dial(engine);
+    const auto channel = co_await dial(engine, key.turn);
     const std::function<void()> give_up = [&] { channel->close(); };
     const wire::Deadline deadline(channel->executor(), engine_connect_limit, give_up);
     Writer(channel->output(), 0).int32(wire::cancel_request).int32(key.process).int32(key.secret);

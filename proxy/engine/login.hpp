@@ -15,6 +15,7 @@ namespace trias::proxy {
 struct CancelKey {
   std::int32_t process = 0;
   std::int32_t secret = 0;
+  Turn turn = 0;
   auto operator<=>(const CancelKey&) const = default;
 };
 
@@ -22,7 +23,7 @@ struct EngineLogin {
   std::unique_ptr<wire::Channel> channel;
   CancelKey key;
   std::map<std::string, std::string> parameters;  // as the engine reported them
-  std::string greeting;  // every message after AuthenticationOk and before ReadyForQuery, ready to forward
+  std::string greeting;                           // its notices and parameters, ready to forward
 };
 
 // The engine's own error, or a FATAL 08006 of ours when it can't be reached or trusted.

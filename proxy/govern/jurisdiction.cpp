@@ -49,6 +49,7 @@ Jurisdiction::Jurisdiction(EngineAddress address, Store& accounts, const Secrets
     Slots(connection, keys).check_keys();
   }
   converter.wake();
+  engine.on_failover([this](Turn turn) { roster.fail_over(turn); });
 }
 
 std::shared_ptr<const Law> Jurisdiction::law() const {

@@ -24,6 +24,7 @@ class Jurisdiction : public Foundations {
  public:
   Jurisdiction(EngineAddress address, Store& accounts, const Secrets& root, audit::Log& audit_log,
                KeyStore& column_keys);
+  ~Jurisdiction() { engine.on_failover({}); }
 
   std::shared_ptr<const Law> law() const;
   std::shared_ptr<Database> database(const std::string& name);

@@ -1,5 +1,6 @@
 #include "proxy/govern/roster.hpp"
 
+#include <algorithm>
 #include <boost/asio/post.hpp>
 #include <future>
 
@@ -10,7 +11,7 @@ using namespace std::chrono_literals;
 void Roster::add(Entry entry) {
   const std::lock_guard lock(mutex_);
   const CancelKey key = entry.key;
-  entries_.insert_or_assign(key, std::move(entry));
+  end_if_stale(entries_.insert_or_assign(key, std::move(entry)).first->second);
 }
 
 void Roster::remove(CancelKey key) {
@@ -18,22 +19,68 @@ void Roster::remove(CancelKey key) {
   entries_.erase(key);
 }
 
-bool Roster::has(CancelKey key) const {
+bool Roster::move(CancelKey key, CancelKey backend) {
   const std::lock_guard lock(mutex_);
-  return entries_.contains(key);
+  Entry& entry = entries_.at(key);
+  if (entry.is_dismissed || entry.cancels > 0) return false;
+  entry.backend = backend;
+  end_if_stale(entry);
+  return !entry.is_dismissed;
+}
+
+void Roster::end_if_stale(Entry& entry) {
+  if (entry.backend.process == 0 || entry.backend.turn >= turn_) return;
+  entry.is_dismissed = true;
+  entry.backend = {};
+  interrupt(entry, Interruption::end);
+}
+
+void Roster::fail_over(Turn turn) {
+  const std::lock_guard lock(mutex_);
+  turn_ = turn;
+  for (auto& [key, entry] : entries_) end_if_stale(entry);
+}
+
+void Roster::interrupt(const Entry& entry, Interruption interruption) {
+  boost::asio::post(entry.executor, [this, key = entry.key, interruption] {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = entries_.find(key); found != entries_.end()) found->second.interrupt(interruption);
+  });
+}
+
+std::optional<CancelKey> Roster::begin_cancel(CancelKey key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return std::nullopt;
+  Entry& entry = found->second;
+  interrupt(entry, Interruption::cancel);
+  if (entry.backend.process == 0) return std::nullopt;
+  ++entry.cancels;
+  return entry.backend;
+}
+
+void Roster::end_cancel(CancelKey key) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = entries_.find(key); found != entries_.end()) --found->second.cancels;
 }
 
 bool Roster::has_process(std::int32_t process) const {
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.lower_bound({process, INT32_MIN});
-  return found != entries_.end() && found->first.process == process;
+  return std::ranges::any_of(entries_,
+                             [&](const auto& entry) { return entry.second.backend.process == process; });
 }
 
-Backends Roster::of_accounts(const policy::NameSet& accounts) const {
+Backends Roster::of_accounts(const policy::NameSet& accounts, std::string_view database) {
   const std::lock_guard lock(mutex_);
   Backends found;
-  for (const auto& [key, entry] : entries_) {
-    if (accounts.contains(entry.account)) found.push_back(key.process);
+  for (auto& [key, entry] : entries_) {
+    if (!accounts.contains(entry.account) || (!database.empty() && entry.database != database)) continue;
+    entry.is_dismissed = true;
+    if (entry.backend.process == 0) {
+      interrupt(entry, Interruption::end);
+    } else {
+      found.push_back(entry.backend.process);
+    }
   }
   return found;
 }
@@ -44,13 +91,15 @@ Backends Roster::running(const std::string& database, Sought sought) const {
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [key, entry] : entries_) {
-      if (entry.database != database) continue;
+      if (entry.database != database || entry.backend.process == 0) continue;
       const auto answer = std::make_shared<std::promise<bool>>();
-      answers.emplace_back(key.process, answer->get_future());
-      boost::asio::post(entry.executor, [this, key = key, wanted, answer] {
+      answers.emplace_back(entry.backend.process, answer->get_future());
+      boost::asio::post(entry.executor, [this, key = key, backend = entry.backend, wanted, answer] {
         const std::lock_guard own_thread(mutex_);
         const auto session = entries_.find(key);
-        answer->set_value(session != entries_.end() && session->second.is_running(*wanted));
+        // One that has moved since has decided under all that was published.
+        answer->set_value(session != entries_.end() && session->second.backend == backend &&
+                          session->second.is_running(*wanted));
       });
     }
   }

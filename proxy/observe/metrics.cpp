@@ -5,6 +5,7 @@
 #include "proxy/observe/activity.hpp"
 #include "proxy/observe/monitor.hpp"
 #include "proxy/observe/tally.hpp"
+#include "proxy/pool/pool.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -54,12 +55,19 @@ HttpResponse Monitor::metrics() {
   const Counts<std::int64_t> counts = tally();
   Jurisdiction& jurisdiction = governor_.jurisdiction();
   const ConversionStatus conversion = jurisdiction.converter.status();
+  const Pool::Census pool = pool_.census();
   const std::vector<std::string> families{
       gauge("trias_start_time_seconds", "When the server started, in Unix time.", started_),
       gauge("trias_draining", "1 once the server is stopping.", is_draining()),
       gauge("trias_reload_successful", "0 if the last reload was refused.", is_reload_sound_),
       gauge("trias_connections", "SQL clients that are logged in.", counts.sessions),
       gauge("trias_connections_busy", "Those in a statement or a transaction.", counts.busy_sessions),
+      gauge("trias_pool_size", "The most connections to the engine that clients may have.", pool_.size()),
+      gauge("trias_pool_connections", "Those that they have, the administrators' too.", pool.connections),
+      gauge("trias_pool_pinned", "Those that were asked for, and kept for a session's state.", pool.pinned),
+      gauge("trias_pool_waiting", "Clients that are waiting for one.", pool.waiting),
+      counter("trias_pool_handovers_total", "Connections given up for a waiting client.", pool.handovers),
+      counter("trias_pool_timeouts_total", "Waits that reached the limit.", pool.timeouts),
       by_outcome("trias_logins_total", "Logins on the SQL port.", counts.logins),
       by_outcome("trias_statements_total", "Statements; denied counts refusals.", counts.statements),
       durations(counts),

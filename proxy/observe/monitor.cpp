@@ -69,13 +69,14 @@ HttpResponse Monitor::health() {
 boost::json::array Monitor::nodes() {
   const Vitals now = vitals();
   const EngineAddress& engine = governor_.jurisdiction().engine;
+  const EngineHost host = engine.host_in_use();
   boost::json::object node{
       {"name", "coordinator"},
       {"role", "coordinator"},
       {"pid", nullptr},
       {"leader", now.is_engine_up},
       {"state", now.is_engine_up ? "up" : "down"},
-      {"address", engine.is_bundled ? "private" : Listener{engine.host, engine.port}.display()},
+      {"address", engine.is_bundled ? "private" : Listener{host.name, host.port}.display()},
       {"version", now.engine_version}};
   if (const int process = engine_process_(); process != 0) node["pid"] = process;
   boost::json::array all;

@@ -14,6 +14,8 @@
 
 namespace trias::proxy {
 
+class Pool;
+
 struct Vitals {
   bool is_engine_up = false;
   bool is_audit_writable = false;
@@ -24,8 +26,8 @@ struct Vitals {
 class Monitor {
  public:
   // `engine_process` gives 0 unless the private engine runs.
-  Monitor(Governor& governor, std::function<int()> engine_process)
-      : governor_(governor), engine_process_(std::move(engine_process)) {}
+  Monitor(Governor& governor, const Pool& pool, std::function<int()> engine_process)
+      : governor_(governor), pool_(pool), engine_process_(std::move(engine_process)) {}
 
   // Nothing if the request is for the admin API.
   std::optional<HttpResponse> answer(const HttpRequest& request);
@@ -41,6 +43,7 @@ class Monitor {
   HttpResponse metrics();
 
   Governor& governor_;
+  const Pool& pool_;
   const std::function<int()> engine_process_;
   const std::time_t started_ = std::time(nullptr);
   std::atomic<std::time_t> last_backup_ = 0;

@@ -14,10 +14,11 @@ constexpr std::size_t flush_threshold = 64 << 10;
 
 }  // namespace
 
-Conversation::Conversation(wire::Channel& client, const Seat& seat, bool may_have_end_user)
+Conversation::Conversation(wire::Channel& client, const Seat& seat, Lease& lease, bool may_have_end_user)
     : client_(client),
       seat_(seat),
       relay_(seat.relay),
+      lease_(lease),
       schema_(seat),
       watch_(seat),
       planner_(seat, schema_, watch_, may_have_end_user),
@@ -25,13 +26,21 @@ Conversation::Conversation(wire::Channel& client, const Seat& seat, bool may_hav
 
 Task<> Conversation::hold() {
   for (;;) {
+    if (!lease_.is_held()) {
+      const bool goes_on = co_await regain_engine();
+      if (!goes_on) co_return;
+      continue;
+    }
     const std::optional<Message> message = client_.take_message(max_message);
     if (!message || relay_.out().size() > flush_threshold) {
       if (!relay_.out().empty()) co_await relay_.flush();
     }
     if (message) relay_.activity.admit(message->type());
     if (!message) {
+      relay_.await_client(!runner_.has_epilogue());
       co_await client_.receive();
+      relay_.await_client(false);
+      lease_.stir();
       ++reads_;
     } else if (message->type() == 'X') {
       co_return;
@@ -53,6 +62,45 @@ Task<> Conversation::hold() {
       }
     }
   }
+}
+
+// Waits for the client's next message, and then for a connection. False if the client says goodbye.
+Task<bool> Conversation::regain_engine() {
+  while (client_.received().empty()) co_await client_.receive();
+  const char type = client_.received().front();
+  if (type == 'X') co_return false;
+  if (std::string_view("Hdcf").contains(type)) {  // nothing is under way to act on
+    co_await client_.read_message(max_message);
+    co_await lease_.settle();
+    co_return true;
+  }
+  relay_.activity.admit(type);
+  std::optional<policy::Refusal> refusal = co_await lease_.regain();
+  planner_.doubt_style();
+  if (refusal && !lease_.is_held()) {
+    co_await refuse_without_engine(std::move(*refusal));
+  } else if (refusal) {
+    relay_.refuse(made_up("unknown", std::move(refusal)));
+    if (type != 'Q' && type != 'F') co_return true;
+    co_await client_.read_message(max_message);
+    relay_.sync(Reply::forward);
+  }
+  co_return true;
+}
+
+// As the engine would: an error ends a simple query, and skips any other message's batch.
+Task<> Conversation::refuse_without_engine(policy::Refusal refusal) {
+  made_up("unknown", refusal)->fail(refusal.sqlstate);
+  seat_.witness.trail.write();
+  wire::Report("ERROR", refusal.sqlstate, refusal.what(), refusal.hint).write(client_.output(), 'E');
+  co_await client_.flush();
+  Message message = co_await client_.read_message(max_message);
+  const bool is_simple = message.type() == 'Q' || message.type() == 'F';
+  while (!is_simple && message.type() != 'S') message = co_await client_.read_message(max_message);
+  wire::Writer(client_.output(), 'Z').byte('I');
+  relay_.activity.on_last_reply();
+  co_await client_.flush();
+  relay_.activity.on_replies_sent();
 }
 
 // No coroutine itself, since every message passes through here.
@@ -98,8 +146,9 @@ Task<> Conversation::end_batch() {
 }
 
 Task<> Conversation::wind_up() {
-  // The engine would go on with what it has been sent, out of sight.
-  if (!relay_.is_idle() || runner_.has_epilogue()) {
+  // The engine would go on with what it has been sent, out of sight. On another host the id is a stranger's.
+  const bool is_same_host = relay_.link.key.turn == seat_.jurisdiction.engine.turn();
+  if (is_same_host && (!relay_.is_idle() || runner_.has_epilogue())) {
     co_await seat_.jurisdiction.workers.run(
         [&] { seat_.jurisdiction.maintenance.terminate({seat_.process}); });
   }

@@ -1,13 +1,14 @@
 // The client's messages, after login.
 #pragma once
 
+#include "proxy/session/lease.hpp"
 #include "proxy/session/runner.hpp"
 
 namespace trias::proxy {
 
 class Conversation {
  public:
-  Conversation(wire::Channel& client, const Seat& seat, bool may_have_end_user);
+  Conversation(wire::Channel& client, const Seat& seat, Lease& lease, bool may_have_end_user);
 
   // Until the client says goodbye, or either connection fails.
   wire::Task<> hold();
@@ -17,6 +18,8 @@ class Conversation {
  private:
   using StatementPointer = std::shared_ptr<Statement>;
 
+  wire::Task<bool> regain_engine();
+  wire::Task<> refuse_without_engine(policy::Refusal refusal);
   wire::Task<> on_message(wire::Message message);
   ExecutionPointer execution_of(StatementPointer statement) const;
   ExecutionPointer made_up(std::string action, std::optional<policy::Refusal> refusal) const;
@@ -47,6 +50,7 @@ class Conversation {
   wire::Channel& client_;
   const Seat& seat_;
   Relay& relay_;
+  Lease& lease_;
   SchemaWork schema_;
   WatchWork watch_;
   Planner planner_;

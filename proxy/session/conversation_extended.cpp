@@ -46,6 +46,7 @@ Task<> Conversation::on_parse(Message message) {
   const std::string name(body.string());
   const std::string_view text = body.string();
   if (!is_ordinary(name)) co_await check_name(name);
+  if (relay_.has_moved && !name.empty()) co_await runner_.hold_name(key_of(name));
   const auto statement = std::make_shared<Statement>(Statement{.parameter_types = std::string(body.rest())});
   if (Planner::is_plain(text)) {
     statement->text = text;
@@ -53,6 +54,9 @@ Task<> Conversation::on_parse(Message message) {
     statement->text = co_await planner_.decode(text);
   }
   statement->decision = co_await planner_.decide(statement->text);
+  // The engine describes an EXECUTE by the statement that it names.
+  if (relay_.has_moved && statement->plan().effect == Effect::execute)
+    co_await runner_.check(execution_of(statement));
   send_parse(name, statement, Reply::forward);
 }
 
@@ -89,6 +93,8 @@ Task<> Conversation::on_bind(Message message) {
   const bool names_another =
       execution->plan().effect == Effect::execute || execution->plan().effect == Effect::fetch;
   if (names_another && !execution->refusal) co_await runner_.check(execution);
+  if (statement && statement->plan().may_set_end_user)
+    relay_.habits.note_bind(statement->text, relay_.settings.standard_strings, message.body());
   // Now rather than at Execute, since FETCH can run a portal too.
   execution->begin(message.body());
   try {

@@ -143,6 +143,17 @@ std::string engine_parameter_types(const Statement& statement) {
   return write_types(types);
 }
 
+void fix_parameter_types(Statement& statement, const std::vector<std::uint32_t>& inferred) {
+  if (statement.came_by_sql || statement.seals_parameters() || inferred.empty()) return;
+  std::vector<std::uint32_t> types = read_types(statement.parameter_types);
+  types.resize(inferred.size());
+  for (std::size_t index = 0; index < types.size(); ++index) {
+    // A sealed column's type changes with its key.
+    if (inferred[index] < first_user_oid) types[index] = inferred[index];
+  }
+  statement.parameter_types = write_types(types);
+}
+
 std::string declare_parameters(std::string_view body, const policy::Catalog& catalog,
                                const Statement* statement) {
   std::vector<std::uint32_t> types = read_types(body);

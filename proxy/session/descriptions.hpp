@@ -18,4 +18,7 @@ std::string engine_parameter_types(const Statement& statement);
 // For a statement with sealed parameters: 0 for each type that the client left open.
 std::vector<std::uint32_t> client_parameter_types(const Statement& statement);
 
+// Keeps the types that the engine inferred, which the client goes by, for when it is prepared again.
+void fix_parameter_types(Statement& statement, const std::vector<std::uint32_t>& inferred);
+
 }  // namespace trias::proxy

@@ -67,14 +67,16 @@ std::size_t usable_cores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-// Raises the limit on open files, and returns how many of the wanted connections fit: each takes two.
-int make_room_for(int connections) {
+// Raises the limit on open files, and returns how many of the wanted connections fit beside those to the
+// engine.
+int make_room_for(int connections, int engine_connections) {
   constexpr rlim_t other_files = 128;
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   if (setrlimit(RLIMIT_NOFILE, &files) != 0) getrlimit(RLIMIT_NOFILE, &files);
-  const rlim_t fitting = (files.rlim_cur - std::min(other_files, files.rlim_cur / 2)) / 2;
+  const rlim_t spare = files.rlim_cur - std::min(other_files, files.rlim_cur / 2);
+  const rlim_t fitting = spare - std::min<rlim_t>(engine_connections, spare / 2);
   if (std::cmp_greater_equal(fitting, connections)) return connections;
   spdlog::info("the limit of {} open files allows {} connections", files.rlim_cur, fitting);
   return static_cast<int>(fitting);
@@ -115,14 +117,15 @@ std::list<Acceptor> listen_at_each(const wire::Executor& executor, const FrontDo
 struct FrontDoor::State {
   State(const FrontDoorSettings& settings, Authenticator& authenticator, Auditor& auditor,
         FrontDoorHandlers given)
-      : handlers(std::move(given)),
+      : engine_connections(settings.engine_connections),
+        handlers(std::move(given)),
         tls(tls_context(settings.identity)),
         gate{authenticator,
              auditor,
              tls,
              std::chrono::seconds(settings.login_seconds),
              Quota(settings.max_logins),
-             Quota(make_room_for(settings.max_connections))},
+             Quota(make_room_for(settings.max_connections, settings.engine_connections))},
         workers(usable_cores()) {}
 
   // In rounds, since a connection that is being destroyed may still post to another thread.
@@ -178,6 +181,7 @@ struct FrontDoor::State {
     }
   }
 
+  const int engine_connections;
   FrontDoorHandlers handlers;
   asio::ssl::context tls;
   Gate gate;
@@ -209,6 +213,8 @@ FrontDoor::~FrontDoor() = default;
 
 int FrontDoor::port() const { return state_->port; }
 
-void FrontDoor::set_max_connections(int limit) { state_->gate.connections.set_limit(make_room_for(limit)); }
+void FrontDoor::set_max_connections(int limit) {
+  state_->gate.connections.set_limit(make_room_for(limit, state_->engine_connections));
+}
 
 }  // namespace trias::proxy

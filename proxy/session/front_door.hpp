@@ -28,6 +28,7 @@ struct FrontDoorSettings {
   int port = 0;
   wire::Identity& identity;
   int max_connections = 20'000;
+  int engine_connections = 500;
   int login_seconds = 30;
   int max_logins = 10'000;  // in progress at once
 };

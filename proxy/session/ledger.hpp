@@ -61,6 +61,13 @@ class Ledger {
     }
   }
 
+  template <typename Visitor>
+  void for_each(Visitor visit) const {
+    for (const auto& [name, entry] : entries_) {
+      if (entry.confirmed) visit(name, *entry.confirmed);
+    }
+  }
+
   std::size_t size() const { return entries_.size(); }
 
  private:

@@ -133,7 +133,7 @@ std::int64_t Planner::generation() const {
   return regime_->law->version + (catalog_ ? catalog_->conversions : 0);
 }
 
-bool Planner::needs_admission() const { return has_trusted_slots_ && !is_admitted_; }
+bool Planner::needs_admission() const { return has_trusted_slots_ && !seat_.relay.link.is_admitted; }
 
 // Before any statement of the client's: until then the engine would take sealed bytes from it.
 Task<> Planner::admit() {
@@ -142,7 +142,7 @@ Task<> Planner::admit() {
   const bool was_empty = seat_.relay.is_batch_empty();
   co_await seat_.run_as_control(std::string(policy::admission_script), {}, nullptr);
   if (was_empty) seat_.relay.sync(Request::Reply::internal);
-  is_admitted_ = true;
+  seat_.relay.link.is_admitted = true;
 }
 
 Task<> Planner::learn_style() {
@@ -296,6 +296,7 @@ Planner::PlanPointer Planner::plan_for(const policy::Schemas& schemas) {
   PlanPointer plan = complete(
       policy::decide(tokens_, {*law.policy, *subject_, *seat_.jurisdiction.builtins, law.protected_databases,
                                catalog_.get(), schemas, watchlist_.get(), has_general_rule}));
+  seat_.relay.habits.note_names(plan->names);
   if (plan->reusable && is_small) {
     plan_bytes_ += key_.size() + plan->shape.size() + plan_overhead;
     if (plan_bytes_ > max_plan_bytes) {

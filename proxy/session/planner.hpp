@@ -32,6 +32,7 @@ class Planner {
   // The settings by which the proxy reads and writes the values that it seals and opens.
   bool doubts_style(const policy::Plan& plan) const { return plan.sealing && style_in_doubt_; }
   wire::Task<> learn_style();
+  void doubt_style() { style_in_doubt_ = true; }
 
   bool minds_transaction_end() const { return end_user_may_revert_ || schema_.is_open() || watch_.is_open(); }
 
@@ -80,7 +81,6 @@ class Planner {
   bool style_in_doubt_ = true;
   bool style_may_revert_ = false;
   bool has_trusted_slots_ = false;
-  bool is_admitted_ = false;
   bool may_hold_locks_ = false;           // on protected tables
   std::int64_t snapshot_generation_ = 0;  // the oldest that the transaction's snapshot may show
   std::set<std::uint64_t> awaited_flux_;

@@ -8,6 +8,8 @@
 #include "proxy/govern/database.hpp"
 #include "proxy/govern/roster.hpp"
 #include "proxy/observe/activity.hpp"
+#include "proxy/pool/habits.hpp"
+#include "proxy/pool/link.hpp"
 #include "proxy/session/ledger.hpp"
 #include "proxy/session/reports.hpp"
 #include "proxy/session/sealed_values.hpp"
@@ -51,14 +53,25 @@ class Relay {
   using Kind = Request::Kind;
   using Reply = Request::Reply;
 
-  Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const Database& database,
+  Relay(wire::Channel& client, Link& connection, Witness& witness, const Database& database,
         SealedValues values);
 
-  // Runs until either connection fails.
+  // Runs until either connection fails, or until the engine says anything after pause().
   wire::Task<> carry_replies();
+  void pause() { is_paused_ = true; }
+  // The client's next message is awaited, and Trias has nothing of its own to finish.
+  void await_client(bool is_awaited) {
+    awaits_client_ = is_awaited;
+    if (reports_rest && is_at_rest()) on_rest();
+  }
+  bool is_at_rest() const {
+    return awaits_client_ && awaits_engine_ && status_ == 'I' && queue_.empty() && !batch_has_requests_ &&
+           !skipping_ && link.channel->received().empty();
+  }
+  void on_parameter(std::string_view name, std::string_view value);
 
   // Append a message to out(), then say what it was.
-  std::string& out() { return engine_.output(); }
+  std::string& out() { return link.channel->output(); }
   void expect(Request request);
   void sync(Reply reply);
   wire::Task<> flush();
@@ -108,6 +121,11 @@ class Relay {
   std::shared_ptr<const policy::Catalog> catalog;  // the session's own, or null
   Ledger<Statement> statements;
   Ledger<Execution> portals;
+  Link& link;  // another one after a move
+  Habits habits;
+  bool has_moved = false;  // so the engine may lack some of the statements
+  bool reports_rest = false;
+  std::function<void()> on_rest;
   Activity activity;
 
  private:
@@ -127,7 +145,6 @@ class Relay {
   void on_completion(wire::Message message);
   void on_error(wire::Message message);
   void on_ready(wire::Message message);
-  void on_parameter(std::string_view name, std::string_view value);
   void confirm_effect(const ExecutionPointer& execution);
   void pass(wire::Message message) { client_.output() += message.bytes; }
   Reply reply() const { return queue_.empty() ? Reply::forward : queue_.front().reply; }
@@ -138,7 +155,6 @@ class Relay {
   wire::Task<> await_change();
 
   wire::Channel& client_;
-  wire::Channel& engine_;
   Witness& witness_;
   const Database& database_;
   wire::Signal changed_;
@@ -158,6 +174,10 @@ class Relay {
   bool sync_on_error_ = false;
   bool flushing_ = false;
   bool closed_ = false;
+  bool awaits_client_ = false;
+  bool awaits_engine_ = false;
+  bool is_paused_ = false;
+  bool has_unnamed_statement_ = false;
 
   std::optional<policy::CopyStream> sealing_copy_;
   std::optional<policy::CopyStream> opening_copy_;

@@ -9,15 +9,15 @@ namespace trias::proxy {
 using policy::Effect;
 using wire::Message;
 
-Relay::Relay(wire::Channel& client, EngineLogin& login, Witness& witness, const Database& database,
+Relay::Relay(wire::Channel& client, Link& connection, Witness& witness, const Database& database,
              SealedValues values)
     : sealed(std::move(values)),
+      link(connection),
       client_(client),
-      engine_(*login.channel),
       witness_(witness),
       database_(database),
       changed_(client.executor()) {
-  for (const auto& [name, value] : login.parameters) on_parameter(name, value);
+  for (const auto& [name, value] : link.parameters) on_parameter(name, value);
 }
 
 wire::Task<> Relay::carry_replies() {
@@ -32,17 +32,22 @@ wire::Task<> Relay::carry_replies() {
         roll_back_own_block();
         sync(Reply::forward);
         flushing_ = true;
-        co_await engine_.flush();
+        co_await link.channel->flush();
         flushing_ = false;
         changed_.wake();
       }
       // The engine isn't read until the client has taken this, which is all the back-pressure there is.
       if (!client_.output().empty()) co_await client_.flush();
       activity.on_replies_sent();
-      co_await engine_.receive();
+      awaits_engine_ = true;
+      if (reports_rest && is_at_rest()) on_rest();
+      co_await link.channel->receive();
+      awaits_engine_ = false;
+      if (std::exchange(is_paused_, false)) co_return;
     }
   } catch (const std::exception&) {
     closed_ = true;
+    awaits_engine_ = false;
     changed_.wake();
   }
 }
@@ -59,8 +64,9 @@ void Relay::give_up(bool can_explain) {
 }
 
 void Relay::take_replies() {
+  wire::Channel& engine = *link.channel;
   for (;;) {
-    const std::string_view bytes = engine_.received();
+    const std::string_view bytes = engine.received();
     // Rows go on in runs, undecoded, and a large one before all of it has come.
     std::size_t run = unstreamed_;
     const bool streams = reply() != Reply::internal && opener() == nullptr;
@@ -70,9 +76,9 @@ void Relay::take_replies() {
     }
     const std::size_t present = std::min(run, bytes.size());
     client_.output() += bytes.substr(0, present);
-    engine_.consume(present);
+    engine.consume(present);
     unstreamed_ = run - present;
-    const std::optional<Message> message = unstreamed_ == 0 ? engine_.take_message(SIZE_MAX) : std::nullopt;
+    const std::optional<Message> message = unstreamed_ == 0 ? engine.take_message(SIZE_MAX) : std::nullopt;
     if (!message) return;
     on_message(*message);
   }
@@ -144,8 +150,8 @@ void Relay::on_message(Message message) {
     case 'N':
       return on_notice(message);
     case 'S': {
-      const std::string_view name = body.string();
-      on_parameter(name, body.string());
+      const std::string name(body.string());
+      on_parameter(name, link.parameters[name] = body.string());
       break;
     }
     case 'G':
@@ -187,6 +193,7 @@ void Relay::on_acknowledgement(Message message) {
     request.execution->succeed(request.name);
   } else if (request.reply != Reply::internal) {
     if (request.kind == Kind::parse) statements.confirm(request.name, request.execution->statement);
+    if (request.kind == Kind::parse && request.name.empty()) has_unnamed_statement_ = true;
     if (request.kind == Kind::bind) portals.confirm(request.name, request.execution);
     if (request.kind == Kind::close_statement) statements.confirm(request.name, nullptr);
     if (request.kind == Kind::close_portal) portals.confirm(request.name, nullptr);
@@ -277,6 +284,7 @@ void Relay::on_error(Message message) {
   if (queue_.empty()) return;
   // After an error in a simple query the engine goes on to its end; after any other, to the next Sync.
   const Kind failed = queue_.front().kind;
+  if (failed == Kind::parse && queue_.front().name.empty()) statements.confirm("", nullptr);
   const Kind resumes_at = failed == Kind::query || failed == Kind::query_end ? Kind::query_end : Kind::sync;
   for (; !queue_.empty() && queue_.front().kind != resumes_at; queue_.pop_front()) {
     const Request& skipped = queue_.front();
@@ -292,6 +300,9 @@ void Relay::on_ready(Message message) {
   // A text can hold fewer statements than semicolons.
   for (; front().kind == Kind::query; queue_.pop_front()) front().execution->succeed({});
   if (front().execution) front().execution->succeed({});
+  // A simple query ends the unnamed statement, which a move must not bring back.
+  if (front().kind == Kind::query_end && !front().execution && std::exchange(has_unnamed_statement_, false))
+    statements.confirm("", nullptr);
   status_ = wire::Cursor(message.body()).byte();
   if (front().reply == Reply::forward) {
     pass(message);

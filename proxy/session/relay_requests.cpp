@@ -30,7 +30,7 @@ void Relay::sync(Reply reply) {
 
 Task<> Relay::flush() {
   while (flushing_) co_await await_change();
-  co_await engine_.flush();
+  co_await link.channel->flush();
 }
 
 Task<> Relay::await_change() {
@@ -69,7 +69,7 @@ void Relay::send_own(std::string_view sql, const ExecutionPointer& on_behalf_of,
   }
   Writer(out(), 'E').string(own_name).int32(0);
   for (const Kind kind : {Kind::parse, Kind::bind, Kind::execute})
-    expect({kind, Reply::internal, on_behalf_of});
+    expect({kind, Reply::internal, on_behalf_of, std::string(own_name)});
   send_close();
 }
 
@@ -93,7 +93,7 @@ Task<std::string> Relay::probe(std::string sql, ExecutionPointer on_behalf_of,
 // A syntax error is the one error that the engine raises in any state and without side effects.
 void Relay::refuse(ExecutionPointer execution, std::string_view statement_name) {
   Writer(out(), 'P').string(statement_name).string("refused by trias").int16(0);
-  expect({Kind::parse, Reply::internal, std::move(execution)});
+  expect({Kind::parse, Reply::internal, std::move(execution), std::string(statement_name)});
 }
 
 // Only the reading half writes to the client, so the reply rides on a request that does nothing.

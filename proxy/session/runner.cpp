@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <boost/algorithm/string/predicate.hpp>
+
 #include <thread>
 
 #include "policy/install/install.hpp"
 #include "policy/install/slots.hpp"
+#include "policy/sql/syntax.hpp"
 #include "proxy/session/descriptions.hpp"
 
 namespace trias::proxy {
@@ -34,6 +37,16 @@ void leave_database(Jurisdiction& jurisdiction, const policy::Plan& plan) {
         {plan.database});
     if (sessions.empty()) return;
   }
+}
+
+// Or changes how their text would be read.
+bool looks_at_all_statements(const policy::Plan& plan) {
+  return plan.names.contains("pg_prepared_statements") || plan.names.contains("standard_conforming_strings");
+}
+
+bool may_use_statements(const policy::Plan& plan) {
+  return plan.effect == Effect::prepare || plan.effect == Effect::deallocate ||
+         looks_at_all_statements(plan) || policy::is_one_of(plan.action, {"explain", "create table", "do"});
 }
 
 }  // namespace
@@ -71,7 +84,7 @@ Task<> Runner::prepare_again(const std::string& name, std::shared_ptr<Statement>
         .string(name)
         .string(statement->outgoing())
         .bytes(engine_parameter_types(*statement));
-    relay_.expect({Kind::parse, Reply::internal, execution});
+    relay_.expect({Kind::parse, Reply::internal, execution, std::string(own_name)});
   }
   Writer(relay_.out(), 'D').byte('S').string(name);
   relay_.expect({Kind::describe, Reply::internal, execution});
@@ -81,13 +94,47 @@ Task<> Runner::prepare_again(const std::string& name, std::shared_ptr<Statement>
   if (was_empty) relay_.sync(Reply::internal);
 }
 
+Task<> Runner::hold_name(std::string name) {
+  const std::shared_ptr<Statement> statement = co_await find(relay_.statements, name);
+  if (!statement || !statement->is_lost) co_return;
+  relay_.forget_statement(name);
+  Writer(relay_.out(), 'P').string(name).string("").int16(0);
+  relay_.expect({Kind::parse, Reply::internal, nullptr, name});
+}
+
+Task<> Runner::bring_back_statements(ExecutionPointer execution) {
+  const policy::Plan& plan = execution->plan();
+  const std::uint64_t serial = seat_.database.serial();
+  if (plan.effect == Effect::prepare || plan.effect == Effect::deallocate) {
+    if (!plan.handle.empty()) co_await hold_name(plan.handle);
+    co_return;
+  }
+  const std::string& text = execution->statement->text;
+  std::vector<std::string> wanted;
+  relay_.statements.for_each([&](const std::string& name, const Statement& statement) {
+    if (name.empty() || !statement.is_lost) return;
+    if (looks_at_all_statements(plan) || (boost::icontains(text, "execute") && boost::icontains(text, name)))
+      wanted.push_back(name);
+  });
+  for (const std::string& name : wanted) {
+    const std::shared_ptr<Statement> statement = co_await find(relay_.statements, name);
+    if (statement) co_await renew(name, statement);
+  }
+  // It wasn't queued meanwhile, so a change would not have waited for it.
+  if (!wanted.empty() && seat_.database.serial() != serial)
+    execution->refusal.emplace("40001", "the schema or the policy has changed since this statement was sent",
+                               "Send it again.");
+}
+
 bool Runner::needs_check(const policy::Plan& plan) const {
   return plan.effect == Effect::execute || plan.effect == Effect::fetch || plan.effect == Effect::two_phase ||
-         !plan.database.empty();
+         !plan.database.empty() || (relay_.has_moved && may_use_statements(plan));
 }
 
 Task<> Runner::check(ExecutionPointer execution) {
   const policy::Plan& plan = execution->plan();
+  if (relay_.has_moved && plan.effect != Effect::execute && may_use_statements(plan))
+    co_await bring_back_statements(execution);
   if (plan.effect == Effect::execute) {
     co_await check_execute(execution);
   } else if (plan.effect == Effect::fetch) {
@@ -134,6 +181,8 @@ void Runner::note_sent(const ExecutionPointer& execution) {
   execution->is_sent = true;
   planner_.note_run(plan);
   if (execution->subject != execution->statement) planner_.note_run(execution->subject->plan());
+  if (const Statement& real = *execution->subject; real.plan().may_set_end_user)
+    relay_.habits.note_text(real.text, relay_.settings.standard_strings, &real != execution->statement.get());
   if (plan.effect == Effect::none) return;
   const std::uint64_t batch = relay_.batch();
   const bool all = plan.handle.empty();

@@ -28,6 +28,9 @@ class Runner {
   // any.
   wire::Task<std::optional<policy::Refusal>> renew(std::string name, std::shared_ptr<Statement> statement);
 
+  // If a move has lost the statement of this name, puts an empty one in its place, so that the name is taken.
+  wire::Task<> hold_name(std::string name);
+
   // Whether check() has anything to do.
   bool needs_check(const policy::Plan& plan) const;
   // What can be decided only when the statement is about to run. May set the execution's refusal.
@@ -54,6 +57,7 @@ class Runner {
     return schema_.is_open() || accounts_.is_pending() || rules_.is_pending();
   }
   wire::Task<> prepare_again(const std::string& name, std::shared_ptr<Statement> statement);
+  wire::Task<> bring_back_statements(ExecutionPointer execution);
   wire::Task<> check_execute(ExecutionPointer execution);
   wire::Task<> run_held(ExecutionPointer execution, const std::string& message);
   wire::Task<> run_elevated(ExecutionPointer execution, const std::string& message, std::string preparation);

@@ -11,8 +11,8 @@ struct Seat {
   Database& database;
   Relay& relay;
   Witness& witness;
-  const Account& account;  // as at login
-  std::int32_t process;    // the engine's
+  const Account& account;       // as at login
+  const std::int32_t& process;  // the engine's, which may change between transactions
 
   // Runs a script and then a query as the control role, inside the client's transaction.
   wire::Task<std::string> run_as_control(std::string script, std::string query,

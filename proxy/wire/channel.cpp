@@ -145,7 +145,16 @@ Task<> Channel::shake_hands() {
 
 std::string Channel::binding() const { return tls_ ? tls_->binding() : std::string(); }
 
+void Channel::detach() { detached_ = socket_.release(); }
+
+// Asio needs the protocol only to open a socket.
+void Channel::attach(const Executor& executor) {
+  socket_ = Socket(executor, Socket::protocol_type(AF_UNSPEC, 0), detached_);
+  detached_ = -1;
+}
+
 void Channel::close() {
+  if (detached_ >= 0) ::close(std::exchange(detached_, -1));
   if (tls_ && socket_.is_open()) tls_->say_goodbye();
   boost::system::error_code ignored;
   socket_.close(ignored);

@@ -58,6 +58,10 @@ class Channel {
   // The hash of the server's certificate (RFC 5929, tls-server-end-point). Empty if there is none.
   std::string binding() const;
 
+  // Moves an idle channel to another thread: the first is called on the old one, the second on the new.
+  void detach();
+  void attach(const Executor& executor);
+
   // Fails every pending and later operation.
   void close();
   // Sends as much of `last_words` as fits without waiting, then closes.
@@ -71,6 +75,7 @@ class Channel {
   Task<> shake_hands();
 
   Socket socket_;
+  int detached_ = -1;  // the descriptor, while no thread has it
   std::unique_ptr<Tls> tls_;
   std::unique_ptr<char[]> input_;
   std::size_t capacity_ = 0;

@@ -157,9 +157,8 @@ def test_an_ordinary_user_can_serve_from_a_long_odd_path():
 def test_clients_past_the_engines_limit_do_not_lock_out_the_admin_api(own_server):
     own_server.configure(limits={"engine_connections": 10})
     own_server.restart()
-    held = []
-    with pytest.raises(psycopg.OperationalError, match="connection slots|too many"):
-        for _ in range(11):
-            held.append(own_server.connect("data_admin"))
+    held = [own_server.connect("data_admin", autocommit=False) for _ in range(40)]
+    for connection in held[:12]:  # the pool, and the two beside it
+        connection.execute("SELECT 1")
     assert "in force" in own_server.apply("version: 1\n").stdout
     assert held[0].execute("SELECT 1").fetchone() == (1,)

@@ -8,6 +8,8 @@ import select
 import socket
 import ssl
 
+from harness.scene import Scene
+
 from . import messages
 from .messages import CLOSED, Reply, Text, int32, message, string
 
@@ -16,6 +18,8 @@ WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class Client:
+    patience: float = PATIENCE
+
     def __init__(self, port: int, tls: bool = False, source: str = "127.0.0.1") -> None:
         self.port = port
         self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE, (source, 0))
@@ -68,7 +72,7 @@ class Client:
         try:
             arrived = self.socket.recv(1 << 17)
         except WOULD_BLOCK:
-            if not any(select.select([self.socket], [self.socket] * or_until_writable, [], PATIENCE)):
+            if not self._await(select.POLLIN | select.POLLOUT * or_until_writable, self.patience):
                 raise TimeoutError(f"the server fell silent after {self.history[-8:]}") from None
             return
         except OSError:
@@ -77,7 +81,12 @@ class Client:
         self._ended = not arrived
 
     def has_input(self, seconds: float) -> bool:
-        return bool(self._input or select.select([self.socket], [], [], seconds)[0])
+        return bool(self._input) or self._await(select.POLLIN, seconds)
+
+    def _await(self, events: int, seconds: float) -> bool:
+        watch = select.poll()  # select() takes only the first 1,024 descriptors
+        watch.register(self.socket, events)
+        return bool(watch.poll(1000 * seconds))
 
     def receive(self) -> Reply:
         header = self.read(5)
@@ -134,3 +143,10 @@ class Client:
                 break
             self.cancel(tls=tls)
         return self.ask()
+
+
+def raw_client(scene: Scene, account: str) -> Client:
+    """Logged in to the scene's database."""
+    client = Client(scene.server.port)
+    assert client.log_in(account, scene.server.passwords[account], database=scene.database)[-1].kind == "Z"
+    return client

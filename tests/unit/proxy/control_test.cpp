@@ -213,13 +213,25 @@ TEST_CASE("an engine's URL is read as libpq reads it") {
   CHECK(EngineAddress::from_url("host=/run/engine user=ada").host == "/run/engine");
 }
 
+TEST_CASE("an engine's URL may name several hosts, and copies fail over together") {
+  const auto engine =
+      EngineAddress::from_url("postgres://ada@one:1,[::2],three:3/d?target_session_attrs=primary");
+  CHECK(engine.host_list() == "one,::2,three");
+  CHECK(engine.port_list() == "1,5432,3");
+  EngineAddress(engine).fail_over(0, 2);
+  engine.fail_over(0, 1);  // too late
+  CHECK(engine.host_in_use().name == "three");
+  CHECK(engine.host_at(3).name == "one");
+}
+
 TEST_CASE("an engine's URL is refused if part of it would be ignored") {
   const auto read = [](const std::string& rest) {
     return EngineAddress::from_url("postgres://a:pw@" + rest);
   };
   CHECK_THROWS_WITH(read("h/d?channel_binding=require"), Contains("option channel_binding"));
   CHECK_THROWS_WITH(read("h/d?sslmode=yes"), Contains("sslmode"));
-  CHECK_THROWS_WITH(read("h1,h2/d"), Contains("several hosts"));
+  CHECK_THROWS_WITH(read("h1,h2/d?port=1,2,3"), Contains("3 ports for 2 hosts"));
+  CHECK_THROWS_WITH(read("h1,h2/d?target_session_attrs=standby"), Contains("target_session_attrs"));
   CHECK_THROWS_WITH(read("h:70000/d"), Contains("port"));
   CHECK_THROWS_WITH(
       read("[h"), "the engine's URL is not valid; write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE");
