@@ -127,9 +127,13 @@ class Reader {
   // An era, a zone, AM or PM.
   void read_suffix() {
     const bool is_apart = take_spaces();
-    if (is_apart && !has_era_ && (take_word("ad") || (is_bc_ = take_word("bc")))) {
+    const auto take_either = [this](std::string_view first, std::string_view second, bool& is_second) {
+      is_second = take_word(second);
+      return is_second || take_word(first);
+    };
+    if (is_apart && !has_era_ && take_either("ad", "bc", is_bc_)) {
       has_era_ = true;
-    } else if (is_apart && has_time_ && !has_meridiem_ && (take_word("am") || (is_pm_ = take_word("pm")))) {
+    } else if (is_apart && has_time_ && !has_meridiem_ && take_either("am", "pm", is_pm_)) {
       has_meridiem_ = true;
     } else if (!result_.seconds_east && !result_.zone && (is_apart || has_time_ || rest_.starts_with('+'))) {
       read_zone(is_apart);

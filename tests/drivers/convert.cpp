@@ -108,7 +108,7 @@ int main(int count, char** arguments) try {
     } catch (const EngineError& error) {
       reply = {{"sqlstate", error.sqlstate}, {"message", error.what()}};
     }
-    std::cout << json::serialize(reply) << std::endl;
+    std::cout << json::serialize(reply) << '\n' << std::flush;
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

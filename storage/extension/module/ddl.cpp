@@ -133,14 +133,13 @@ PlannedStmt* prepare(PlannedStmt* statement, const char* text) {
 void run_utility(PlannedStmt* statement, const char* text, bool read_only, ProcessUtilityContext context,
                  ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
                  QueryCompletion* completion) {
-  const auto run = next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility;
   // An event trigger can run other statements in the middle of this one.
   const DeferredView outer_view = std::exchange(deferred, {});
   const Creation outer_creation = set_creation_aside();
   PG_TRY();
   {
-    run(session_is_admitted() ? prepare(statement, text) : statement, text, read_only, context, parameters,
-        environment, destination, completion);
+    next_utility_hook(session_is_admitted() ? prepare(statement, text) : statement, text, read_only, context,
+                      parameters, environment, destination, completion);
   }
   PG_FINALLY();
   {
@@ -157,7 +156,7 @@ const ViewStmt* take_deferred_view(const char* text) {
 }
 
 void install_ddl_hook() {
-  next_utility_hook = ProcessUtility_hook;
+  next_utility_hook = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
   ProcessUtility_hook = run_utility;
   install_creation_hook();
 }

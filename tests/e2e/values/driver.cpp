@@ -177,7 +177,7 @@ Fields answer(Request request, ValueStyle& style) {
 
 void reply(std::string line, const Fields& fields) {
   for (const std::string& field : fields) append_bytea_text(line += ' ', field);
-  std::cout << line << std::endl;
+  std::cout << line << '\n' << std::flush;
 }
 
 }  // namespace
