@@ -116,7 +116,9 @@ class Reader {
       std::vector<std::string>& list = option == "addroleto" ? read_.granted : read_.members;
       list = names(value);
       read_.sql += fmt::format(" {} {}", option == "addroleto" ? "IN ROLE" : "ROLE", name_list(list));
-    } else if (option != "sysid") {
+    } else if (option == "sysid") {
+      read_.sql += " SYSID 0";  // ignored, with a notice
+    } else {
       throw denied("only the data administrator changes a role's members", "Use GRANT, without ADMIN.");
     }
   }

@@ -3,10 +3,11 @@
 import base64
 import http.client
 import json
+import re
 import socket
 
 import pytest
-from harness import ADMINISTRATORS
+from harness import ADMINISTRATORS, ROOT
 
 POLICY = {"policy": "version: 1\n"}
 SECURITY = {"security_admin"}
@@ -25,6 +26,8 @@ ROUTES = [
     ("POST", "/v1/account/claim", {"code": "0", "password": "short"}, ANYONE, 422),
     ("POST", "/v1/account/password", {"password": "short"}, ANYONE, 422),
     ("GET", "/v1/keys", None, SECURITY, 200),
+    ("POST", "/v1/keys/rotate", {}, SECURITY, 400),
+    ("GET", "/v1/keys/conversion", None, SECURITY, 200),
     ("POST", "/v1/keys/master", {"provider": "file"}, SECURITY, 200),
     ("GET", "/v1/cluster", None, set(ADMINISTRATORS), 200),
     ("POST", "/v1/backup", {"without_data": True}, {"data_admin"}, 422),
@@ -35,6 +38,9 @@ ROUTES = [
     ("POST", "/v1/audit/verify", {}, AUDIT, 200),
     ("GET", "/v1/audit/checkpoint", None, AUDIT, 200),
     ("GET", "/v1/audit/key", None, AUDIT, 200),
+    ("GET", "/v1/audit/rules", None, AUDIT, 200),
+    ("POST", "/v1/audit/rules", {}, AUDIT, 400),
+    ("POST", "/v1/audit/open", {"name": "0"}, AUDIT, 404),
     ("POST", "/v1/adopt/plan", {"name": ""}, set(ADMINISTRATORS), 200),
     ("POST", "/v1/adopt/agree", {"name": ""}, {"data_admin", *SECURITY}, 200),
     ("POST", "/v1/adopt", {"name": ""}, {"data_admin", *SECURITY}, 200),
@@ -63,6 +69,11 @@ def call(server, method, path, body=None, user="security_admin", password=None, 
     )
     response = connection.getresponse()
     return response.status, json.load(response)
+
+
+def test_the_matrix_has_every_route():
+    table = (ROOT / "proxy/admin/api.cpp").read_text()
+    assert {route[:2] for route in ROUTES} == set(re.findall(r'\{"([A-Z]+)", +"(/v1/[^"]+)"', table))
 
 
 @pytest.mark.parametrize("method, path, body, allowed, status", ROUTES, ids=[route[1] for route in ROUTES])
