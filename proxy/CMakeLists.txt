@@ -1,7 +1,7 @@
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} */*.sql)
 trias_embed(${scripts})
 trias_library(trias_proxy trias_policy trias_audit trias_master_keys $<TARGET_NAME_IF_EXISTS:trias_storage> OpenSSL::SSL
-              PostgreSQL::PostgreSQL SQLiteCpp sqlite3 spdlog::spdlog Boost::json yaml-cpp curl Threads::Threads)
+              PostgreSQL::PostgreSQL SQLiteCpp sqlite3 spdlog::spdlog Boost::json yaml-cpp curl ldap lber Threads::Threads)
 # Asio's own code is compiled once, in wire/asio.cpp. Its cache of freed blocks holds two by default; nested
 # coroutines need more, or each call would allocate a frame.
 target_compile_definitions(trias_proxy PUBLIC BOOST_ASIO_SEPARATE_COMPILATION

@@ -110,6 +110,8 @@ class Facts {
       add("the separate write label of " + name, wording(*user.write));
     if (user.relabel) add("the right of " + name + " to relabel rows");
     if (!user.roles.empty()) add("the roles of " + name, exact(listed(user.roles)));
+    if (user.login != LoginMethod::password)
+      add("the login of " + name, exact(std::string(login_name(user.login))));
   }
 
   void add_table(const TableRule& table) {

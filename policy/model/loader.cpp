@@ -122,9 +122,14 @@ class Loader {
       policy_.users[entry.key->text].place = entry.key->place;
     }
     for (const YamlEntry& entry : entries) {
-      const Fields fields = read_.fields(*entry.value, "a user", {"clearance", "write", "relabel", "roles"});
+      const Fields fields =
+          read_.fields(*entry.value, "a user", {"clearance", "write", "relabel", "roles", "login"});
       UserEntry& user = policy_.users[entry.key->text];
       load_clearance(fields, user);
+      if (const YamlNode* login = fields["login"]) {
+        user.login = static_cast<LoginMethod>(
+            read_.choice(*login, "login", {login_names.begin(), login_names.end()}).value_or(0));
+      }
       for (const YamlNode* role : read_.texts(fields["roles"], "roles")) add_role(*role, user);
     }
   }

@@ -79,6 +79,11 @@ std::string suggest(std::string_view written, const std::vector<std::string>& ca
   return fmt::format("did you mean {}?", has_control_character(*nearest) ? shown(*nearest) : *nearest);
 }
 
+LoginMethod Policy::login_of(std::string_view account) const {
+  const auto found = users.find(account);
+  return found == users.end() ? LoginMethod::password : found->second.login;
+}
+
 std::string ObjectName::display() const {
   return (database.empty() ? "" : display_name(database) + '.') + display_name(schema) + '.' +
          display_name(name);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "crypto/sealing.hpp"
@@ -45,12 +47,19 @@ struct ObjectName {
   std::string display() const;
 };
 
+enum class LoginMethod : std::uint8_t { password, certificate, ldap };
+
+// As the file spells them, in the order of LoginMethod.
+constexpr std::array<std::string_view, 3> login_names = {"password", "certificate", "ldap"};
+constexpr std::string_view login_name(LoginMethod method) { return login_names[std::to_underlying(method)]; }
+
 struct UserEntry {
   Place place;
   std::optional<Label> clearance;
   std::optional<Label> write;  // set whenever clearance is
   bool relabel = false;
   std::set<std::string> roles;
+  LoginMethod login = LoginMethod::password;
 };
 
 struct Mask {
@@ -113,6 +122,8 @@ struct Policy {
   std::vector<RoutineRule> routines;
   std::set<std::string> approved;  // "sha256:" and 64 lower-case hex digits
   bool trusted_engine = false;
+
+  LoginMethod login_of(std::string_view account) const;
 };
 
 // Throws PolicyError with every problem found. `file` is only for messages.

@@ -9,6 +9,7 @@
 #include "policy/sql/quote.hpp"
 #include "proxy/admin/call.hpp"
 #include "proxy/control/authenticator.hpp"
+#include "proxy/login/standing.hpp"
 #include "proxy/wire/scram.hpp"
 
 namespace trias::proxy {
@@ -33,13 +34,17 @@ AdminRole issuer_of(const Invitation& invitation) {
   return invitation.role == AdminRole::none ? AdminRole::security : invitation.role;
 }
 
+policy::LoginMethod login_of(const Call& call, const Account& account) {
+  return call.governor.policy_in_force()->login_of(account.name);
+}
+
 // Runs `change` under the governor's lock, with the caller's account as it is now. A reset or a dismissal
 // may have come since the password was checked, and the call must not undo or outlive it.
 void change_as_caller(const Call& call, const std::function<void(Store&, Account)>& change) {
   call.governor.change_accounts([&](Store& store) {
     const std::optional<Account> now = store.account(call.caller.name);
     if (!now || now->verifier != call.caller.verifier || now->role_oid != call.caller.role_oid ||
-        now->role != call.caller.role) {
+        now->role != call.caller.role || login_of(call, *now) != call.caller.login) {
       throw ApiError(Status::unauthenticated, "your account changed during this call: log in again");
     }
     change(store, *now);
@@ -85,6 +90,10 @@ json::value invite(const Call& call, AdminRole role) {
   change_as_caller(call, [&](Store& store, const Account&) {
     Account account = named_account(call, store);
     check_may_join(call, account, role);
+    if (const auto login = login_of(call, account); login != policy::LoginMethod::password) {
+      throw ApiError(Status::conflict, fmt::format("{} has login: {} in the policy, so it needs no claim",
+                                                   display_name(account.name), login_name(login)));
+    }
     check_no_other_invitation(call, account, role);
     account.invitation = invitation;
     store.put_account(account);
@@ -127,9 +136,12 @@ std::string_view invitation_kind(const Account& account) {
 
 json::value list_accounts(const Call& call) {
   json::array list;
-  for (const Account& account : call.store.accounts()) {
+  const auto in_force = call.governor.policy_in_force();
+  for (const Account& stored : call.store.accounts()) {
+    const Account account = standing_under(*in_force, stored);
     list.push_back(json::object{{"name", account.name},
                                 {"role", role_name(account.role)},
+                                {"login", login_name(account.login)},
                                 {"claimed", account.claimed},
                                 {"in_policy", call.governor.has_entry(account.name)},
                                 {"invitation", invitation_kind(account)}});

@@ -33,7 +33,9 @@ enum RoleColumn : std::uint8_t {
   role_other_databases
 };
 
-std::string_view fate_of_password(const AdoptedRole& role) {
+std::string_view fate_of_password(const AdoptedRole& role, const policy::Policy& in_force) {
+  if (in_force.login_of(role.name) != policy::LoginMethod::password)
+    return "logs in by certificate or LDAP, as the policy says";
   if (!role.verifier().empty()) return "keeps its password, which then works only through Trias";
   if (!role.password) return "needs a new password, since the control role can't read the present one";
   return role.password->empty() ? "has no password"
@@ -91,7 +93,8 @@ void Adoption::take_role(const std::vector<std::string>& row, std::optional<std:
   const std::string name = policy::display_name(role.name);
   outline_.changes.push_back(
       {role.name, row[role_logs_in] == "t"
-                      ? fmt::format("role {} becomes an account, and {}", name, fate_of_password(role))
+                      ? fmt::format("role {} becomes an account, and {}", name,
+                                    fate_of_password(role, *jurisdiction_.law()->policy))
                       : fmt::format("role {} becomes an account that can't log in", name)});
   if (!row[role_other_databases].empty()) {
     outline_.changes.push_back(

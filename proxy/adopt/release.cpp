@@ -211,7 +211,9 @@ void Release::lift_policy(const std::string& author) {
       is_whole() ? "version: 1\n"
                  : policy_without(current.text, database_, database_ == jurisdiction_.engine.database);
   const PolicyFile file{"the policy that is left", rest};
-  Proposal(jurisdiction_, file, /*locks=*/true).apply(author);
+  Proposal proposal(jurisdiction_, file, /*locks=*/true);
+  if (is_whole()) forget_unused_passwords(jurisdiction_);
+  proposal.apply(author);
 }
 
 bool Release::is_protected() const {

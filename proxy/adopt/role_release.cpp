@@ -5,6 +5,7 @@
 #include "policy/sql/quote.hpp"
 #include "proxy/adopt/ledger.hpp"
 #include "proxy/adopt/steps.hpp"
+#include "proxy/login/standing.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -39,7 +40,7 @@ std::vector<ReleasedRole> roles_to_release(Jurisdiction& jurisdiction) {
     const auto row = present.find(std::to_string(account.role_oid));
     if (row == present.end()) continue;
     const auto before = adopted.find(account.role_oid);
-    roles.push_back({account, policy::quote_name(row->second[1]),
+    roles.push_back({standing_under(*jurisdiction.law()->policy, account), policy::quote_name(row->second[1]),
                      before == adopted.end() ? std::nullopt : std::optional(before->second),
                      row->second[2] == "t"});
   }
@@ -80,6 +81,14 @@ void outline_roles(Jurisdiction& jurisdiction, Outline& outline) {
                                       : "stays, and logs in directly with its present password";
     outline.changes.push_back(
         {role.account.name, fmt::format("role {} {}", policy::display_name(role.account.name), fate)});
+  }
+}
+
+void forget_unused_passwords(Jurisdiction& jurisdiction) {
+  for (Account& account : jurisdiction.store.accounts()) {
+    if (jurisdiction.law()->policy->login_of(account.name) == policy::LoginMethod::password) continue;
+    account.verifier.clear();
+    jurisdiction.store.put_account(account);
   }
 }
 

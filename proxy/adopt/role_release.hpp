@@ -10,6 +10,9 @@ namespace trias::proxy {
 std::vector<Account> doomed_accounts(Jurisdiction& jurisdiction);
 
 void outline_roles(Jurisdiction& jurisdiction, Outline& outline);
+// Before the policy goes. An account that logs in by certificate or LDAP may still have a password that the
+// data administrator chose, which would then open it.
+void forget_unused_passwords(Jurisdiction& jurisdiction);
 // In each database, what they still own goes to the control role, and their privileges go.
 void disown_administrators(Jurisdiction& jurisdiction, ControlConnection& connection);
 // Afterwards only the administrators have accounts, and those are for the admin API alone.

@@ -80,7 +80,7 @@ void add_keys(const ServerFolder& folder, const KeyCustody& keys, Files& files) 
 void add_small_files(const ServerFolder& folder, Files& files) {
   for (const fs::path& needed : {folder.root_key(), folder.certificate(), folder.private_key()})
     files[needed] = read_file(needed);
-  std::vector<fs::path> others{folder.audit_key(), folder.demo()};
+  std::vector<fs::path> others{folder.audit_key(), folder.demo(), folder.logins()};
   for (const fs::path& inner : {folder.keys(), folder.tls()}) {
     for (const auto& entry : fs::directory_iterator(inner)) others.push_back(entry.path());
   }

@@ -6,8 +6,8 @@ namespace trias::proxy {
 
 void account_list(const LoginOptions& login, Format format) {
   const boost::json::object answer = log_in(login).get("/v1/accounts");
-  print(listing(answer.at("accounts").as_array(), {"name", "role", "claimed", "in_policy", "invitation"},
-                format));
+  print(listing(answer.at("accounts").as_array(),
+                {"name", "role", "login", "claimed", "in_policy", "invitation"}, format));
 }
 
 void account_invite(const LoginOptions& login, const std::string& name, bool as_administrator) {

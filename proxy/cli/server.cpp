@@ -113,8 +113,9 @@ struct Server::Parts {
         keys(folder.settings_file(), settings.master_key),
         store(folder.store()),
         log(folder.audit(), audit_seed(secrets), audit::Start::resume, settings.audit),
-        authenticator(store, secrets),
-        governor(ready_engine(folder, settings, signals), store, secrets, log, keys.store()),
+        authenticator(
+            store, secrets, [this] { return governor.policy_in_force(); }, folder.logins()),
+        governor(ready_engine(folder, settings, signals), store, secrets, log, keys.store(), folder.logins()),
         pool(pool_size(settings.limits.engine_connections, governor.jurisdiction().engine),
              std::chrono::seconds(settings.limits.wait_seconds)),
         operations{{governor, pool, [this] { return bundled ? bundled->process() : 0; }}, folder},

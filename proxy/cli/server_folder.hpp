@@ -22,6 +22,7 @@ struct ServerFolder {
   std::filesystem::path path;
 
   std::filesystem::path settings_file() const { return path / "trias.yaml"; }
+  std::filesystem::path logins() const { return path / "logins.yaml"; }
   std::filesystem::path store() const { return path / "control.db"; }
   std::filesystem::path audit() const { return path / "audit"; }
   std::filesystem::path audit_key() const { return path / "audit.pub"; }

@@ -4,12 +4,14 @@
 #include <fmt/format.h>
 #include <unicode/unistr.h>
 
+#include <algorithm>
 #include <ctime>
 #include <mutex>
 
 #include "crypto/primitives.hpp"
 #include "policy/refusal.hpp"
 #include "proxy/control/throttle.hpp"
+#include "proxy/login/standing.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -34,6 +36,10 @@ std::string name_key(const std::string& origin, std::string_view name) {
   return crypto::sha256(fmt::format("{} {}", origin, name));
 }
 
+bool has_expired(const Account& account) {
+  return account.valid_until != 0 && account.valid_until <= std::time(nullptr);
+}
+
 }  // namespace
 
 std::string verifier_for_new_password(std::string_view password) {
@@ -53,10 +59,15 @@ std::string verifier_for_new_password(std::string_view password) {
 }
 
 struct Authenticator::State {
-  State(const Store& accounts, const Secrets& secrets)
-      : store(accounts), salt_key(secrets.key_for("stand-in salt")) {}
+  State(const Store& accounts, const Secrets& secrets, PolicyInForce in_force, std::filesystem::path sources)
+      : store(accounts),
+        policy(std::move(in_force)),
+        login_sources(std::move(sources)),
+        salt_key(secrets.key_for("stand-in salt")) {}
 
   const Store& store;
+  const PolicyInForce policy;
+  const std::filesystem::path login_sources;
   const std::string salt_key;
   const wire::Verifier stand_in = wire::Verifier::from_password(crypto::to_hex(crypto::random_bytes(32)));
 
@@ -65,8 +76,9 @@ struct Authenticator::State {
   Throttle by_address{failures_per_address};
 };
 
-Authenticator::Authenticator(const Store& store, const Secrets& secrets)
-    : state_(std::make_unique<State>(store, secrets)) {}
+Authenticator::Authenticator(const Store& store, const Secrets& secrets, PolicyInForce policy,
+                             std::filesystem::path login_sources)
+    : state_(std::make_unique<State>(store, secrets, std::move(policy), std::move(login_sources))) {}
 
 Authenticator::~Authenticator() = default;
 
@@ -92,15 +104,34 @@ Credentials Authenticator::credentials(std::string_view name) const {
   wire::Verifier stand_in = state_->stand_in;
   stand_in.salt = crypto::hmac_sha256(state_->salt_key, name).substr(0, stand_in.salt.size());
   const std::string stand_in_text = stand_in.text();
-  std::optional<Account> account = state_->store.account(name);
+  std::optional<Account> account = standing_under(*state_->policy(), state_->store, name);
   const auto verifier = wire::Verifier::parse(account ? account->verifier : stand_in_text);
 
   if (!account) return {std::nullopt, stand_in, "no such account"};
   if (!verifier) return {std::nullopt, stand_in, "the account has no password"};
-  if (account->valid_until != 0 && account->valid_until <= std::time(nullptr)) {
-    return {std::nullopt, *verifier, "the password has expired"};
-  }
+  if (has_expired(*account)) return {std::nullopt, *verifier, "the password has expired"};
   return {std::move(account), *verifier, {}};
+}
+
+std::optional<Delegation> Authenticator::delegation(std::string_view name) const {
+  const std::shared_ptr<const policy::Policy> in_force = state_->policy();
+  if (in_force->login_of(name) == policy::LoginMethod::password) return std::nullopt;
+  Delegation found{in_force->login_of(name), state_->login_sources,
+                   standing_under(*in_force, state_->store, name)};
+  if (!found.account) {
+    found.obstacle = "no such account";
+  } else if (has_expired(*found.account)) {
+    found.account.reset();
+    found.obstacle = "the account has expired";
+  }
+  return found;
+}
+
+bool Authenticator::takes_certificates() const {
+  const std::shared_ptr<const policy::Policy> in_force = state_->policy();
+  return std::ranges::any_of(in_force->users, [](const auto& entry) {
+    return entry.second.login == policy::LoginMethod::certificate;
+  });
 }
 
 std::optional<Account> Authenticator::check_password(std::string_view address, std::string_view name,

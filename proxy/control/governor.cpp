@@ -7,8 +7,10 @@
 namespace trias::proxy {
 
 Governor::Governor(EngineAddress engine, Store& store, const Secrets& secrets, audit::Log& log,
-                   KeyStore& keys)
-    : jurisdiction_(std::make_unique<Jurisdiction>(std::move(engine), store, secrets, log, keys)) {}
+                   KeyStore& keys, std::filesystem::path login_sources)
+    : jurisdiction_(std::make_unique<Jurisdiction>(std::move(engine), store, secrets, log, keys)) {
+  jurisdiction_->login_sources = std::move(login_sources);
+}
 
 Governor::~Governor() = default;
 
@@ -57,6 +59,10 @@ ConversionStatus Governor::await_conversion() { return jurisdiction_->converter.
 void Governor::stop_converting() { jurisdiction_->converter.stop(); }
 
 Auditor& Governor::auditor() { return jurisdiction_->auditor; }
+
+std::shared_ptr<const policy::Policy> Governor::policy_in_force() const {
+  return jurisdiction_->law()->policy;
+}
 
 bool Governor::has_entry(const std::string& account) const {
   return jurisdiction_->law()->policy->users.contains(account);

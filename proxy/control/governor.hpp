@@ -43,7 +43,8 @@ struct PolicyPlan {
 // Safe to use from any thread. Calls block, so keep them off the threads that serve SQL.
 class Governor {
  public:
-  Governor(EngineAddress engine, Store& store, const Secrets& secrets, audit::Log& log, KeyStore& keys);
+  Governor(EngineAddress engine, Store& store, const Secrets& secrets, audit::Log& log, KeyStore& keys,
+           std::filesystem::path login_sources = {});
   ~Governor();
 
   // Both throw policy::PolicyError for faults in the file or against the catalog, and EngineError.
@@ -57,6 +58,7 @@ class Governor {
   ConversionStatus await_conversion();
   void stop_converting();
 
+  std::shared_ptr<const policy::Policy> policy_in_force() const;
   // Whether the policy in force has an entry for this account under `users`.
   bool has_entry(const std::string& account) const;
 

@@ -29,6 +29,7 @@ struct Account {
   bool claimed = false;
   std::int64_t valid_until = 0;  // Unix time; 0 for ever
   std::optional<Invitation> invitation;
+  policy::LoginMethod login = policy::LoginMethod::password;  // never stored; see standing_under
 };
 
 // An approval of stored code, by the digest of its definition.

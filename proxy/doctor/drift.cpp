@@ -76,7 +76,7 @@ std::vector<Drift> compare_with_fresh(Jurisdiction& jurisdiction, const std::str
   take_stock(connection, installed_sql, expected);
   if (has_policy) {
     connection.run(policy::clearances_script(*law->policy, law->version));
-    fresh.set_claims(jurisdiction.store);
+    fresh.set_claims(jurisdiction.store, *law->policy);
     take_stock(connection, contents_sql, expected);
   }
   connection.run("ROLLBACK");
@@ -176,7 +176,7 @@ void repair_drift(Jurisdiction& jurisdiction, const std::string& database) {
       if (may_read) enforcement.check_data(*catalog);
       enforcement.install(*catalog, law->version, policy::Install::repair, false);
     }
-    enforcement.set_claims(jurisdiction.store);
+    enforcement.set_claims(jurisdiction.store, *law->policy);
   }
   enforcement.commit();
   governed->refresh();

@@ -208,7 +208,7 @@ CatalogPointer Database::reconcile(const Law& law) {
     enforcement.check_data(*found);
     enforcement.install(*found, law.version, policy::Install::repair, false);
   }
-  enforcement.set_claims(foundations_.store);
+  enforcement.set_claims(foundations_.store, *law.policy);
   enforcement.commit();
   Slots slots(*connection_, foundations_.keys);
   slots.check_keys();

@@ -5,6 +5,7 @@
 #include "policy/install/stored_labels.hpp"
 #include "policy/refusal.hpp"
 #include "policy/rewrite/masks.hpp"
+#include "proxy/login/standing.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -116,9 +117,10 @@ void Enforcement::install(const policy::Catalog& catalog, std::int64_t version, 
                   enrol_);
 }
 
-void Enforcement::set_claims(const Store& store) {
+void Enforcement::set_claims(const Store& store, const policy::Policy& in_force) {
   std::map<std::string, std::uint32_t> holders;
-  for (const Account& account : store.accounts()) {
+  for (const Account& stored : store.accounts()) {
+    const Account account = standing_under(in_force, stored);
     if (account.claimed && account.role == policy::AdminRole::none) holders[account.name] = account.role_oid;
   }
   connection_.run(policy::claims_script(holders));

@@ -25,7 +25,7 @@ class Enforcement {
   std::vector<policy::Problem> check_data(const policy::Catalog& catalog);
   // `relabels`: gives rows the policy's `unlabelled`, as check_data found that they need.
   void install(const policy::Catalog& catalog, std::int64_t version, policy::Install scope, bool relabels);
-  void set_claims(const Store& store);
+  void set_claims(const Store& store, const policy::Policy& in_force);
   void commit();
 
  private:

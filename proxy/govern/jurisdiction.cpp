@@ -4,6 +4,7 @@
 
 #include "policy/sql/quote.hpp"
 #include "proxy/govern/slots.hpp"
+#include "proxy/login/standing.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 // Whether a session that logged in as `before` is still all that `after` would be.
 bool has_same_standing(const Account& before, const std::optional<Account>& after) {
   return after && after->role_oid == before.role_oid && after->role == before.role &&
-         after->claimed == before.claimed;
+         after->claimed == before.claimed && after->login == before.login;
 }
 
 }  // namespace
@@ -82,9 +83,24 @@ void Jurisdiction::enact(const std::shared_ptr<const Rulebook>& rules) {
 
 bool Jurisdiction::admit(const Account& account, Roster::Entry entry) {
   const std::shared_lock lock(admitting_);
-  if (!has_same_standing(account, store.account(account.name))) return false;
+  if (!has_same_standing(account, standing_under(*law()->policy, store, account.name))) return false;
   roster.add(std::move(entry));
   return true;
+}
+
+// A session that the data administrator opened by a password must never gain what a new login brings.
+std::unique_lock<std::shared_mutex> Jurisdiction::change_logins(const policy::Policy& next) {
+  const std::shared_ptr<const policy::Policy> current = law()->policy;
+  policy::NameSet changed;
+  for (const policy::Policy* each : {current.get(), &next}) {
+    for (const auto& [name, user] : each->users) {
+      if (current->login_of(name) != next.login_of(name)) changed.insert(name);
+    }
+  }
+  if (changed.empty()) return {};
+  std::unique_lock no_logins(admitting_);
+  maintenance.terminate(roster.of_accounts(changed));
+  return no_logins;
 }
 
 void Jurisdiction::change_accounts(const std::function<void(Store&)>& change) {
@@ -97,9 +113,19 @@ void Jurisdiction::change_accounts(const std::function<void(Store&)>& change) {
   } catch (...) {
     failure = std::current_exception();  // what it had changed by then must still take effect
   }
+  const std::shared_ptr<const policy::Policy> in_force = law()->policy;
   policy::NameSet outdated;
+  policy::NameSet known;
   for (const Account& account : before) {
-    if (!has_same_standing(account, store.account(account.name))) outdated.insert(account.name);
+    known.insert(account.name);
+    if (!has_same_standing(standing_under(*in_force, account),
+                           standing_under(*in_force, store, account.name)))
+      outdated.insert(account.name);
+  }
+  // An account that needs no claim holds its entry from the moment that it is made.
+  for (const auto& [name, user] : in_force->users) {
+    if (user.login != policy::LoginMethod::password && !known.contains(name) && store.account(name))
+      outdated.insert(name);
   }
   // First, since a session that the data administrator opened must never gain what the holder claims.
   maintenance.terminate(roster.of_accounts(outdated));

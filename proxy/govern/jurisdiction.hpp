@@ -35,6 +35,9 @@ class Jurisdiction : public Foundations {
   void enact(const std::shared_ptr<const Rulebook>& rules);
   // Adds the session to the roster, unless its account has changed since the password was checked.
   bool admit(const Account& account, Roster::Entry entry);
+  // Ends the sessions of each account that would log in otherwise under `next`. If there is such an account,
+  // nobody is admitted until the lock is released, by when `next` must be in force.
+  [[nodiscard]] std::unique_lock<std::shared_mutex> change_logins(const policy::Policy& next);
   // See Governor::change_accounts.
   void change_accounts(const std::function<void(Store&)>& change);
   // Once the database has been converted under `converted`.
@@ -45,7 +48,8 @@ class Jurisdiction : public Foundations {
   Auditor auditor;
   Maintenance maintenance;
   Roster roster;
-  std::mutex changing;  // held by a change of policy or of accounts
+  std::filesystem::path login_sources;  // logins.yaml
+  std::mutex changing;                  // held by a change of policy or of accounts
   std::mutex changing_rules;
 
  private:

@@ -12,6 +12,7 @@
 #include "policy/sql/quote.hpp"
 #include "proxy/govern/slots.hpp"
 #include "proxy/keys/extension.hpp"
+#include "proxy/login/sources.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -49,7 +50,8 @@ Proposal::Proposal(Jurisdiction& jurisdiction, const PolicyFile& file, bool lock
       current_(jurisdiction.law()),
       law_(make_law(file.text, file.name, jurisdiction.engine.database,
                     jurisdiction.store.sealed_databases())) {
-  std::vector<policy::Problem> problems;
+  std::vector<policy::Problem> problems =
+      check_new_logins(jurisdiction.login_sources, *current_->policy, *law_->policy);
   check_names(problems);
   policy::NameSet databases = current_->protected_databases;
   databases.insert(law_->protected_databases.begin(), law_->protected_databases.end());
@@ -163,7 +165,7 @@ PolicyPlan Proposal::plan(const std::string& script) const {
                   .version = current_->version};
   for (const auto& [name, user] : proposed.users) {
     const std::optional<Account> account = jurisdiction_.store.account(name);
-    if (account && account->claimed) continue;
+    if (account && (account->claimed || user.login != policy::LoginMethod::password)) continue;
     plan.notes.push_back(fmt::format(
         "{} {}, so its entry has no effect yet, except on an application that names it as its end user",
         display_name(name), account ? "is unclaimed" : "has no account"));
@@ -210,13 +212,14 @@ std::int64_t Proposal::apply(const std::string& author) {
   law_->version = current_->version + 1;
   for (Part& part : parts_) {
     part.enforcement.install(*part.catalog, law_->version, policy::Install::repair, true);
-    part.enforcement.set_claims(jurisdiction_.store);
+    part.enforcement.set_claims(jurisdiction_.store, *law_->policy);
     part.catalog = part.enforcement.describe(part.database->binding(*law_));
   }
   for (const std::string& name : law_->protected_databases) {
     if (encrypts(policy::rules_for(*law_->policy, name, name == jurisdiction_.engine.database)))
       jurisdiction_.store.set_sealed(name, true);
   }
+  auto no_logins = jurisdiction_.change_logins(*law_->policy);
   // From here on it is in force: a database that fails to commit is refused until it has caught up.
   jurisdiction_.store.add_policy({.author = author, .text = file_.text, .approvals = law_->approvals});
   std::vector<std::shared_ptr<const Regime>> before;
@@ -228,6 +231,7 @@ std::int64_t Proposal::apply(const std::string& author) {
     });
   }
   jurisdiction_.enact(law_);
+  if (no_logins) no_logins.unlock();
   jurisdiction_.converter.wake();
   auto regime = before.begin();
   for (Part& part : parts_) end_stragglers(part, **regime++);

@@ -14,7 +14,6 @@ namespace {
 
 namespace asio = boost::asio;
 
-constexpr std::size_t thread_count = 16;
 constexpr std::size_t stack_bytes = std::size_t{256} << 20;  // a view's definition may nest deeply
 
 struct Job {
@@ -37,13 +36,13 @@ struct Waiting {
 
 }  // namespace
 
-Workers::Workers() {
+Workers::Workers(std::size_t threads) {
   pthread_attr_t attributes;
   pthread_getattr_default_np(&attributes);
   pthread_attr_setstacksize(&attributes, stack_bytes);
   pthread_setattr_default_np(&attributes);
   pthread_attr_destroy(&attributes);
-  pool_ = std::make_unique<asio::thread_pool>(thread_count);
+  pool_ = std::make_unique<asio::thread_pool>(threads);
 }
 
 Workers::~Workers() = default;

@@ -14,7 +14,7 @@ namespace trias::proxy {
 
 class Workers {
  public:
-  Workers();
+  explicit Workers(std::size_t threads = 16);
   ~Workers();
 
   // What `work` throws passes on. It may refer to the caller's variables: a coroutine that is destroyed while

@@ -48,6 +48,21 @@ bool changes_login(const policy::RoleStatement& statement) {
          statement.kind == RoleKind::rename;
 }
 
+void check_logins(const policy::RoleStatement& statement, const Account& sender,
+                  const policy::Policy& in_force) {
+  if (statement.password && sender.login != policy::LoginMethod::password) {
+    throw policy::denied("this account logs in by certificate or LDAP, so Trias keeps no password for it",
+                         "Change the password in the directory, or have a new certificate issued.");
+  }
+  // With no claim to undo, the holder would log in unawares to a role whose settings another had chosen.
+  if (statement.kind == RoleKind::rename &&
+      in_force.login_of(statement.new_name) != policy::LoginMethod::password) {
+    throw policy::denied(fmt::format("{} logs in by certificate or LDAP, so no other role may take that name",
+                                     policy::display_name(statement.new_name)),
+                         "Use CREATE USER, or rename the role before the policy gives the name its login.");
+  }
+}
+
 }  // namespace
 
 // A role that Trias didn't make may be a superuser, or belong to another application.
@@ -94,6 +109,7 @@ Task<> AccountWork::run(const policy::RoleStatement& statement, const policy::Su
     return seat_.jurisdiction.store.account(name).value_or(Account()).role;
   };
   check_administrators(statement, subject, role_of);
+  check_logins(statement, seat_.account, *seat_.jurisdiction.law()->policy);
   Change change{crypto::to_hex(crypto::random_bytes(16)), statement};
   std::string script;
   std::string query;

@@ -41,8 +41,10 @@ class Handshake {
     try {
       Arrival arrival = co_await receive_client();
       if (!deadline.passed()) co_return arrival;
+    } catch (const FailedLogin& failure) {
+      if (!deadline.passed()) refuse(failure, failure.reason);
     } catch (const Refusal& refusal) {
-      refuse(refusal);
+      if (!deadline.passed()) refuse(refusal);
     } catch (const ProtocolError& error) {
       refuse({"08P01", error.what()});
     } catch (const boost::system::system_error&) {  // no failure: psql hangs up to ask for the password
@@ -86,7 +88,7 @@ class Handshake {
         throw ProtocolError("received unencrypted data after a request for encryption");
       channel_->output() += wants_tls ? 'S' : 'N';
       co_await channel_->flush();
-      if (wants_tls) co_await channel_->accept_tls(gate_.tls);
+      if (wants_tls) co_await channel_->accept_tls(gate_.tls, gate_.authenticator.takes_certificates());
       gss_declined = true;
     }
   }
@@ -125,7 +127,15 @@ class Handshake {
   }
 
   wire::Task<Account> authenticate() {
-    check_throttle();
+    check_throttle(gate_.authenticator, peer_.address, user_);
+    const std::optional<Delegation> delegation = gate_.authenticator.delegation(user_);
+    if (!delegation) co_return co_await check_password();
+    const LoginAttempt attempt{gate_.authenticator, *channel_, peer_.address, user_,
+                               started_ + gate_.login_limit};
+    co_return co_await gate_.vouching.authenticate(attempt, *delegation);
+  }
+
+  wire::Task<Account> check_password() {
     const Credentials credentials = gate_.authenticator.credentials(user_);
     wire::ScramServer scram(credentials.verifier, channel_->binding());
     Writer(channel_->output(), 'R').int32(authentication::sasl).bytes(scram.mechanisms()).byte('\0');
@@ -138,7 +148,8 @@ class Handshake {
     Writer(channel_->output(), 'R').int32(authentication::sasl_continue).bytes(challenge);
 
     const wire::Cursor last = co_await exchange();
-    check_throttle();  // again, or guesses made side by side would all be heard
+    // Again, or guesses made side by side would all be heard.
+    check_throttle(gate_.authenticator, peer_.address, user_);
     const auto signature = scram.verify(last.rest());
     Account account = proven_account(credentials, signature.has_value());
     Writer(channel_->output(), 'R').int32(authentication::sasl_final).bytes(*signature);
@@ -160,13 +171,8 @@ class Handshake {
       return std::move(*present.account);
     }
     gate_.authenticator.count_failure(peer_.address, user_);
-    private_reason_ = present.account ? "wrong password" : present.obstacle;
-    throw Refusal("28P01", fmt::format("password authentication failed for user \"{}\"", user_));
-  }
-
-  void check_throttle() const {
-    if (!gate_.authenticator.throttled(peer_.address, user_)) return;
-    throw Refusal("28000", "too many failed logins from this address", "Wait a minute, then try again.");
+    throw FailedLogin({"28P01", fmt::format("password authentication failed for user \"{}\"", user_)},
+                      std::string(present.account ? "wrong password" : present.obstacle));
   }
 
   Admitted admit(Account account) {
@@ -185,8 +191,8 @@ class Handshake {
     return {{std::move(channel_), client(), std::move(account), std::move(parameters_)}, std::move(ticket)};
   }
 
-  void refuse(const Refusal& refusal) {
-    if (!user_.empty()) record(refusal);
+  void refuse(const Refusal& refusal, std::string_view private_reason = {}) {
+    if (!user_.empty()) record(refusal, private_reason.empty() ? refusal.what() : private_reason);
     std::string words = channel_->output();
     if (old_protocol_) {
       words = fmt::format("EFATAL:  {}\n{}", refusal.what(), '\0');
@@ -196,17 +202,16 @@ class Handshake {
     channel_->close_with(words);
   }
 
-  void record(const Refusal& refusal) {
+  void record(const Refusal& refusal, std::string_view reason) {
     const std::string address = client();
     try {
-      gate_.auditor.record({.user = user_,
-                            .client = address,
-                            .application = parameters_["application_name"],
-                            .database = parameters_["database"],
-                            .action = "login"},
-                           {.outcome = audit::Outcome::denied,
-                            .sqlstate = refusal.sqlstate,
-                            .reason = private_reason_.empty() ? refusal.what() : private_reason_});
+      gate_.auditor.record(
+          {.user = user_,
+           .client = address,
+           .application = parameters_["application_name"],
+           .database = parameters_["database"],
+           .action = "login"},
+          {.outcome = audit::Outcome::denied, .sqlstate = refusal.sqlstate, .reason = reason});
     } catch (const audit::WriteError& error) {
       spdlog::error("a failed login from {} was not recorded: {}", address, error.what());
     }
@@ -222,8 +227,8 @@ class Handshake {
   Peer peer_;
   std::map<std::string, std::string> parameters_;
   std::string user_;
-  std::string_view private_reason_;  // for the audit log, where the client is told less
-  bool old_protocol_ = false;        // whose errors are plain text
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  bool old_protocol_ = false;  // whose errors are plain text
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <string>
 #include <variant>
 
+#include "proxy/login/vouching.hpp"
 #include "proxy/session/front_door.hpp"
 
 namespace trias::proxy {
@@ -40,6 +41,7 @@ struct Gate {
   std::chrono::milliseconds login_limit;
   Quota logins;
   Quota connections;
+  Vouching vouching;
 };
 
 struct Peer {

@@ -122,9 +122,9 @@ Transfer Channel::send_some(std::string_view bytes) {
   throw system_error(errno, boost::system::system_category());
 }
 
-Task<> Channel::accept_tls(asio::ssl::context& context) {
+Task<> Channel::accept_tls(asio::ssl::context& context, bool asks_for_certificate) {
   tls_ = std::make_unique<Tls>(context, socket_);
-  tls_->act_as_server();
+  tls_->act_as_server(asks_for_certificate);
   co_await shake_hands();
 }
 
@@ -151,6 +151,10 @@ void Channel::detach() { detached_ = socket_.release(); }
 void Channel::attach(const Executor& executor) {
   socket_ = Socket(executor, Socket::protocol_type(AF_UNSPEC, 0), detached_);
   detached_ = -1;
+}
+
+std::vector<std::string> Channel::peer_certificates() const {
+  return tls_ ? tls_->peer_certificates() : std::vector<std::string>();
 }
 
 void Channel::close() {

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "proxy/wire/message.hpp"
 
@@ -51,12 +52,14 @@ class Channel {
   std::string& output() { return output_; }
   Task<> flush();
 
-  Task<> accept_tls(boost::asio::ssl::context& context);
+  Task<> accept_tls(boost::asio::ssl::context& context, bool asks_for_certificate);
   // An empty `host` skips the check of the certificate's name.
   Task<> connect_tls(boost::asio::ssl::context& context, std::string host);
   bool encrypted() const { return tls_ != nullptr; }
   // The hash of the server's certificate (RFC 5929, tls-server-end-point). Empty if there is none.
   std::string binding() const;
+  // What the client sent, as DER, its own first. It has that one's key; nothing else has been verified.
+  std::vector<std::string> peer_certificates() const;
 
   // Moves an idle channel to another thread: the first is called on the old one, the second on the new.
   void detach();

@@ -50,6 +50,13 @@ const BIO_METHOD* socket_method() {
   throw system_error(code, asio::error::get_ssl_category());
 }
 
+std::string der_of(const X509* certificate) {
+  std::string der(std::max(i2d_X509(certificate, nullptr), 0), '\0');
+  auto* place = reinterpret_cast<unsigned char*>(der.data());
+  if (der.empty() || i2d_X509(certificate, &place) < 0) throw_library_error();
+  return der;
+}
+
 void clear_errors() {
   ERR_clear_error();
   errno = 0;
@@ -70,7 +77,13 @@ Tls::Tls(asio::ssl::context& context, Socket& socket) : ssl_(SSL_new(context.nat
   SSL_set_read_ahead(ssl_.get(), 1);  // a record's header and body in one recv
 }
 
-void Tls::act_as_server() { SSL_set_accept_state(ssl_.get()); }
+// Which authority must have signed is known only once the client has named its account. So any chain passes
+// here, though the client must still prove that it has the key.
+void Tls::act_as_server(bool asks_for_certificate) {
+  SSL_set_accept_state(ssl_.get());
+  if (asks_for_certificate)
+    SSL_set_verify(ssl_.get(), SSL_VERIFY_PEER, [](int, X509_STORE_CTX*) { return 1; });
+}
 
 void Tls::act_as_client(const std::string& host) {
   SSL_set_connect_state(ssl_.get());
@@ -117,6 +130,15 @@ std::string Tls::binding() const {
   unsigned size = 0;
   if (X509_digest(certificate, digest, hash, &size) != 1) throw_library_error();
   return {hash, hash + size};
+}
+
+std::vector<std::string> Tls::peer_certificates() const {
+  const X509* own = SSL_get0_peer_certificate(ssl_.get());
+  if (own == nullptr) return {};
+  std::vector<std::string> chain{der_of(own)};
+  const STACK_OF(X509)* others = SSL_get_peer_cert_chain(ssl_.get());
+  for (int i = 0; i < sk_X509_num(others); ++i) chain.push_back(der_of(sk_X509_value(others, i)));
+  return chain;
 }
 
 void Tls::say_goodbye() {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "proxy/wire/channel.hpp"
 
@@ -25,7 +26,7 @@ class Tls {
  public:
   Tls(boost::asio::ssl::context& context, Socket& socket);
 
-  void act_as_server();
+  void act_as_server(bool asks_for_certificate);
   void act_as_client(const std::string& host);
   Transfer shake_hands();
 
@@ -34,6 +35,7 @@ class Tls {
   // Whether bytes have left the socket that read() has not yet returned.
   bool holds_input() const;
   std::string binding() const;
+  std::vector<std::string> peer_certificates() const;
   void say_goodbye();
 
  private:

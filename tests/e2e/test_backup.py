@@ -55,6 +55,7 @@ def origin(tmp_path_factory):
     """The staff example, with a backup."""
     server = initialized(tmp_path_factory.mktemp("origin") / "server").start()
     server.load_staff_example()
+    (server.folder / "logins.yaml").write_text("version: 1\n")
     server.sql("data_admin", "CREATE TABLE notes AS SELECT 'canary' AS note")
     server.backup = back_up(server, server.folder.with_name("first.backup"))
     yield server
@@ -129,6 +130,12 @@ def test_all_comes_back_after_rotations_with_the_folder_deleted(start, tmp_path)
     server.sql("chairman", "UPDATE staff SET salary = salary + 1 WHERE id = 1")
     again = start(restored(server, back_up(server, file), tmp_path / "again"))
     assert again.sql("chairman", "SELECT salary FROM staff WHERE id = 1") == [(201,)]
+
+
+def test_the_login_sources_come_back(origin, tmp_path):
+    twin = restored(origin, origin.backup, tmp_path / "server")
+    assert (twin.folder / "logins.yaml").read_text() == "version: 1\n"
+    shutil.rmtree(twin.folder)
 
 
 def test_the_file_shows_nothing_and_only_its_owner_reads_it(origin):

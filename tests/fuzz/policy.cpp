@@ -66,7 +66,7 @@ tables:
     rows: {label_column: l, unlabelled: high}
 )",
           R"(version: 1
-users: {app: {}}
+users: {app: {login: certificate}}
 tables:
   db.s.t:
     pending: true
@@ -75,22 +75,6 @@ tables:
       d: {encrypt: randomized, when_hidden: nullify}
 routines: {s.f: {callers: everyone}}
 trusted_engine: true
-)",
-          R"(version: 1
-logins:
-  a:
-    method: certificate
-    revoked: ["0a:1F"]
-    ca: &ca |
-      -----BEGIN CERTIFICATE-----
-      MIHUMIGHAhQPHKLjCD6NmJMJTKa5umxBEYoBIjAFBgMrZXAwDDEKMAgGA1UEAwwB
-      YTAgFw0yNzAxMDYwNjAwNDlaGA8yMTI2MTIxMzA2MDA0OVowDDEKMAgGA1UEAwwB
-      YTAqMAUGAytlcAMhAOBb5I5IWvfhPEdKcXtDfKFnaz1Z2T/BZ7FlMnFFb7KYMAUG
-      AytlcANBABvXf8wKuRHLl8OmFrBMvRuYCVEyqDwuq4FIhUvqlaWQQC2tU+ngGaQN
-      oeS621X2wzzKMvBpahzQMl3meIKyqgk=
-      -----END CERTIFICATE-----
-  b: {method: ldap, url: ["ldaps://[::1]:1", "ldap://h/"], bind_as: "uid={name},o=x", ca: *ca}
-users: {ada: {login: b, login_name: "Ada, L"}, app: {login: a}}
 )",
           "---\r\nversion: 1\r\nlabels:\r\n  levels:\r\n  - x\r\ntables:\r\n  s.t:\r\n    rows:\r\n      "
           "label_from: >\r\n        'x' || c # c\r\napproved: [\"sha256:" +

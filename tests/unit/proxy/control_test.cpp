@@ -28,6 +28,8 @@ struct Files {
   fs::path key_file = folder / "key";
 };
 
+std::shared_ptr<const policy::Policy> empty_policy() { return std::make_shared<policy::Policy>(); }
+
 struct Logins : Files {
   Logins() {
     const std::string verifier = wire::Verifier::from_password("password", 1).text();
@@ -37,7 +39,7 @@ struct Logins : Files {
   }
   Store store{store_file};
   Secrets secrets{key_file};
-  Authenticator authenticator{store, secrets};
+  Authenticator authenticator{store, secrets, empty_policy};
 };
 
 }  // namespace
@@ -161,7 +163,7 @@ TEST_CASE_FIXTURE(Logins, "an unknown name has a salt like an account's, the sam
   const wire::Verifier real = wire::Verifier::parse(verifier_for_new_password("password")).value();
   CHECK(stand_in.iterations == real.iterations);
   CHECK(stand_in.salt.size() == real.salt.size());
-  CHECK(stand_in.salt == Authenticator(store, secrets).credentials("nobody").verifier.salt);
+  CHECK(stand_in.salt == Authenticator(store, secrets, empty_policy).credentials("nobody").verifier.salt);
   CHECK(stand_in.salt != authenticator.credentials("somebody").verifier.salt);
 }
 
