@@ -26,7 +26,7 @@ ROUTES = [
     ("POST", "/v1/account/claim", {"code": "0", "password": "short"}, ANYONE, 422),
     ("POST", "/v1/account/password", {"password": "short"}, ANYONE, 422),
     ("GET", "/v1/keys", None, SECURITY, 200),
-    ("POST", "/v1/keys/rotate", {}, SECURITY, 400),
+    ("POST", "/v1/keys/rotate", {"name": "nowhere"}, SECURITY, 422),
     ("GET", "/v1/keys/conversion", None, SECURITY, 200),
     ("POST", "/v1/keys/master", {"provider": "file"}, SECURITY, 200),
     ("GET", "/v1/cluster", None, set(ADMINISTRATORS), 200),
