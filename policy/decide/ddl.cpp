@@ -282,14 +282,17 @@ class Ddl {
 
   // Adding or retyping an encrypted column rewrites the table. The engine then queues a deferred key's check
   // for each row that the transaction updates, and takes no DDL on the table until those have run.
+  // SET CONSTRAINTS takes in every constraint of that name in the schema. A constraint trigger among them
+  // would run as the control role, so a name that isn't only deferred keys' is passed over.
   void settle_foreign_keys(const Relation& table) {
     const auto refers = [](const Column& column) { return !column.refers_to.empty(); };
     if (!(table.has_slot(false) || table.has_slot(true)) || std::ranges::none_of(table.columns, refers))
       return;
     plan_.preparation += fmt::format(
         "DO $$ DECLARE name text; BEGIN FOR name IN SELECT "
-        "format('%s.%I', connamespace::regnamespace, conname) FROM pg_constraint WHERE conrelid = {} AND "
-        "contype = 'f' AND condeferred LOOP "
+        "format('%s.%I', connamespace::regnamespace, conname) FROM pg_constraint "
+        "GROUP BY connamespace, conname HAVING bool_or(conrelid = {}) AND "
+        "bool_and(contype = 'f' AND condeferred) LOOP "
         "EXECUTE format('SET CONSTRAINTS %1$s IMMEDIATE; SET CONSTRAINTS %1$s DEFERRED', name); END LOOP; "
         "END $$;\n",
         table.oid);

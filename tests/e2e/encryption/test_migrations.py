@@ -79,3 +79,16 @@ def test_a_deferred_key_is_still_deferred_after_ddl(engine):
            CREATE INDEX ON t (x); COMMIT"""
     )
     assert engine.stored("SELECT team FROM t ORDER BY 1") == [(1,), (2,)]
+
+
+def test_settling_a_deferred_key_runs_no_trigger_as_the_control_role(engine):
+    admin = engine.load(SCHEMA, POLICY)["data_admin"]
+    admin.execute(
+        """CREATE TABLE note (id int);
+           CREATE FUNCTION who() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN RAISE ''as %'', current_user; END';
+           CREATE CONSTRAINT TRIGGER t_team_fkey AFTER INSERT ON note INITIALLY DEFERRED
+             FOR EACH ROW EXECUTE FUNCTION who()"""
+    )
+    error = failure(admin, "INSERT INTO note VALUES (1); CREATE INDEX ON t (team)")
+    assert error.diag.message_primary == "as data_admin"
