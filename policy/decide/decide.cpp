@@ -57,9 +57,11 @@ void hide_schemas_from_dump(const Tokens& tokens, Plan& plan) {
       !plan.shape.ends_with("FROM pg_namespace n"))
     return;
   constexpr std::size_t name = 9;
-  plan.edits.replace(name, name_end(tokens, name),
-                     "CASE WHEN n.nspname IN ('trias', 'trias_private') THEN 'pg_' || n.nspname ELSE "
-                     "n.nspname END AS nspname");
+  plan.edits.replace(
+      name, name_end(tokens, name),
+      fmt::format("CASE WHEN n.nspname IN ('trias', 'trias_private') AND {} THEN 'pg_' || n.nspname "
+                  "ELSE n.nspname END AS nspname",
+                  is_installed_sql));
 }
 
 class Decider {

@@ -35,7 +35,8 @@ constexpr std::array catalog_filters = std::to_array<CatalogFilter>({
      "oprnamespace {not_schema} AND (oid {is_built_in} OR oprnamespace {not_system} OR "
      "(oprleft {not_type} AND oprright {not_type}))",
      false, true},
-    {"pg_cast", "oid {is_built_in} OR (castsource {not_type} AND casttarget {not_type})"},
+    {"pg_cast",
+     "oid {is_built_in} OR NOT {is_installed} OR (castsource {not_type} AND casttarget {not_type})"},
     {"pg_trigger",
      "NOT EXISTS (SELECT FROM pg_catalog.pg_proc p WHERE p.oid OPERATOR(pg_catalog.=) tgfoid AND "
      "NOT pronamespace {not_schema})"},
@@ -90,7 +91,7 @@ std::string condition_of(const CatalogFilter& filter, const Catalog& catalog) {
   return fmt::format(
       fmt::runtime(filter.condition), fmt::arg("not_named", not_named), fmt::arg("not_schema", not_schema),
       fmt::arg("not_type", not_among("pg_type", "typnamespace", not_schema)),
-      fmt::arg("is_built_in", "OPERATOR(pg_catalog.<) '16384'"),
+      fmt::arg("is_installed", is_installed_sql), fmt::arg("is_built_in", "OPERATOR(pg_catalog.<) '16384'"),
       fmt::arg("not_system", "OPERATOR(pg_catalog.<>) '11'"), fmt::arg("not_labelled", labelled.not_by_oid()),
       fmt::arg("not_labelled_by_name", labelled.not_by_name()));
 }

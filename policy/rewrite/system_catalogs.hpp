@@ -11,6 +11,12 @@
 
 namespace trias::policy {
 
+// A condition in SQL. Until it holds, a schema named trias is someone else's.
+inline constexpr std::string_view is_installed_sql =
+    "EXISTS (SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace s ON s.oid "
+    "OPERATOR(pg_catalog.=) relnamespace WHERE relname OPERATOR(pg_catalog.=) 'bindings' AND s.nspname "
+    "OPERATOR(pg_catalog.=) 'trias_private')";
+
 // Whether a relation of this name, in pg_catalog or information_schema, could list one of Trias's objects.
 bool may_show_own_objects(std::string_view name);
 

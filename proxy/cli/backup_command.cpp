@@ -90,6 +90,7 @@ void backup(const LoginOptions& login, const fs::path& file, bool without_data) 
   print(fmt::format("Wrote {} ({:.1f} MB). Only the recovery key opens it.\n{}", visible(file.string()),
                     partial.size() / 1e6,
                     without_data ? "It holds no table data: back the upstream up as well.\n" : ""));
+  print(describe_sentences("It lacks the rows of these unlogged tables", answer.at("unlogged")));
 }
 
 }  // namespace trias::proxy

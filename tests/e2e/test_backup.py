@@ -262,12 +262,23 @@ def test_a_backup_shows_one_moment_and_holds_nobody_up(origin, start, tmp_path):
         writer.join()
     file = tmp_path / "busy.backup"
     file.write_bytes(b"".join(base64.b64decode(json.loads(line)["bytes"]) for line in lines[:-1]))
-    assert json.loads(lines[-1]) == {"size": file.stat().st_size}
+    assert json.loads(lines[-1]) == {"size": file.stat().st_size, "unlogged": []}
     twin = start(restored(server, file, tmp_path / "twin"))
     assert twin.sql("data_admin", "SELECT sum(coins), max(coins) > 100 FROM purses") == [(5000, True)]
     assert twin.sql("latecomer", "SELECT name FROM staff") == [("Rocket",)]
     assert twin.sql("chairman", STAFF) == origin.sql("chairman", STAFF)
     twin.audit("verify")
+
+
+def test_a_backup_names_the_tables_whose_rows_it_lacks(origin, tmp_path):
+    file = tmp_path / "file"
+    assert "unlogged" not in origin.cli("backup", file, user="data_admin").stdout
+    origin.sql("data_admin", "CREATE DATABASE other")
+    origin.sql("data_admin", 'CREATE UNLOGGED TABLE "a cache" AS SELECT 1', database="other")
+    printed = origin.cli("backup", file, user="data_admin").stdout
+    origin.sql("data_admin", "DROP DATABASE other (FORCE)")
+    file.unlink()
+    assert printed.endswith('It lacks the rows of these unlogged tables:\n  other.public."a cache"\n')
 
 
 def test_an_abandoned_backup_lets_go_of_the_engine(origin):

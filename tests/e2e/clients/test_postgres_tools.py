@@ -129,3 +129,13 @@ def test_a_tables_own_row_security_is_dumped_and_stops_a_dump(scene, force):
     scene.apply()
     assert dump(conninfo(scene, "doctor"), "--schema-only") == before
     assert "row-level security" in run("pg_dump", conninfo(scene, "doctor"), check=False).stderr
+
+
+def test_a_schema_of_the_users_is_dumped_though_it_is_named_trias(clinic):
+    server = clinic.server
+    server.sql("data_admin", "CREATE DATABASE namesake")
+    script = """CREATE SCHEMA trias; CREATE TABLE trias.t AS SELECT 'kept' AS note;
+                CREATE TYPE trias.mood AS ENUM (); CREATE CAST (trias.mood AS int) WITH INOUT"""
+    server.sql("data_admin", script, database="namesake")
+    lines = dump(server.conninfo("data_admin", "namesake"))
+    assert "kept" in lines and "CREATE CAST (trias.mood AS integer) WITH INOUT;" in lines
