@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "policy/refusal.hpp"
 #include "policy/sql/quote.hpp"
 #include "proxy/admin/error.hpp"
 #include "proxy/adopt/adoption.hpp"
 #include "proxy/adopt/agreements.hpp"
 #include "proxy/adopt/release.hpp"
+#include "proxy/cli/output.hpp"
 #include "proxy/doctor/doctor.hpp"
 
 namespace trias::proxy {
@@ -133,6 +136,17 @@ void on_record(const Call& call, std::string_view action, const std::string& dat
   finish(audit::Outcome::ok);
 }
 
+// A fix that is a command has places for names, which must survive being pasted into a shell. The later place
+// is filled first, so that a name is never taken for one.
+std::string fix_for(const Finding& finding) {
+  std::string fix = finding.fix;
+  if (!fix.starts_with("trias adopt ")) return fix;
+  const bool has_database = fix.starts_with("trias adopt --database ");
+  boost::replace_first(fix, "{object}", shell_word(finding.object));
+  if (has_database) boost::replace_first(fix, "{database}", shell_word(finding.database));
+  return fix;
+}
+
 json::value findings_json(const std::vector<Finding>& findings) {
   json::array rows;
   for (const Finding& finding : findings) {
@@ -141,7 +155,7 @@ json::value findings_json(const std::vector<Finding>& findings) {
                                 {"database", finding.database},
                                 {"object", finding.object},
                                 {"finding", finding.text},
-                                {"fix", finding.fix}});
+                                {"fix", fix_for(finding)}});
   }
   return json::object{{"findings", rows}};
 }

@@ -34,14 +34,34 @@ moves AS (
     -- An application that owned its tables goes on working.
     (SELECT string_agg(DISTINCT privilege_type, ', ') FROM aclexplode(acl)
      WHERE grantee = owner AND privilege_type = ANY (uses) AND NOT rolsuper AND rolname <> current_user) AS keeps
-  FROM taken t LEFT JOIN (SELECT classid, oid, array_agg(digest) AS digests FROM code GROUP BY 1, 2) c USING (classid, oid)
-  JOIN pg_roles r ON r.oid = owner)
+  FROM taken t LEFT JOIN (
+    SELECT classid, oid, array_agg(digest) AS digests
+    FROM (TABLE code UNION ALL SELECT classid, oid, digest FROM openings) marks GROUP BY 1, 2) c USING (classid, oid)
+  JOIN pg_roles r ON r.oid = owner),
+
+-- Code that stays behind with rights beyond the policy. An event trigger has the control role's, whenever Trias runs DDL.
+mighty(runner, fix, words) AS (
+  SELECT runner, fix, regexp_split_to_array(' ' || lower(coalesce(nullif(prosrc, ''), pg_get_functiondef(p.oid))), '\W+')
+  FROM owned o JOIN pg_proc p ON p.tableoid = classid AND p.oid = o.oid JOIN pg_language l ON l.oid = prolang, LATERAL (
+    SELECT format('event trigger %I', evtname), format('ALTER EVENT TRIGGER %I DISABLE', evtname)
+      FROM pg_event_trigger WHERE evtfoid = p.oid AND evtenabled <> 'D'
+    UNION ALL SELECT 'routine ' || identity, format('adopt it too, or ALTER ROUTINE %s SECURITY INVOKER', identity)
+      FROM pg_roles r WHERE r.oid = proowner AND prosecdef AND (rolsuper OR rolbypassrls OR rolcreaterole OR rolname = current_user)
+        AND (classid, o.oid) NOT IN (SELECT classid, oid FROM taken)) runs(runner, fix)
+  WHERE lanname NOT IN ('c', 'internal') AND EXISTS (TABLE taken)),
+
+-- A schema's owner can replace whatever is in it.
+replaceable(identity, words) AS (
+  SELECT identity, regexp_split_to_array(lower(name), '\W+') FROM owned
+  JOIN (SELECT tableoid, oid, relname FROM pg_class UNION ALL SELECT tableoid, oid, proname FROM pg_proc) names(classid, oid, name)
+    USING (classid, oid)
+  WHERE schema IN (SELECT schema FROM taken))
 
 SELECT kind, identity, text, move FROM (
   SELECT 'change', stage, identity,
       format('%s %s goes from %I to data_admin', type, identity, rolname) || coalesce(format('; %I keeps ', rolname) || keeps, ''),
       json_build_object('class', classid::bigint, 'oid', oid::bigint, 'keyword', keyword, 'identity', identity,
-        'schema', schema::bigint, 'from', rolname, 'to', 'data_admin', 'code', digests,
+        'schema', schema::bigint, 'from', rolname, 'owner', owner::bigint, 'to', 'data_admin', 'code', digests,
         'then', 'GRANT ' || keeps || format(' ON %s %s TO %I', keyword, identity, rolname))::text
     FROM moves WHERE may
   UNION ALL SELECT 'note', stage, identity,
@@ -51,6 +71,16 @@ SELECT kind, identity, text, move FROM (
       format('%I can''t hand over %s, nor anything else that %I owns: GRANT %3$I TO %1$I', current_user, min(identity), rolname), NULL
     FROM moves WHERE NOT may AND NOT (keyword = 'SCHEMA' AND has_schema_privilege('data_admin', schema, 'CREATE'))
     GROUP BY rolname
+  UNION ALL SELECT 'note', stage, identity,
+      format('the row security of table %s comes to filter what %I sees, since only an owner is exempt: give it a policy',
+             identity, rolname), NULL
+    FROM moves m JOIN pg_class c ON c.tableoid = classid AND c.oid = m.oid
+    WHERE may AND keeps IS NOT NULL AND relrowsecurity AND NOT relforcerowsecurity
+  UNION ALL SELECT CASE WHEN used IS NULL THEN 'note' ELSE 'obstacle' END, 0, runner,
+      format('%s runs with rights beyond the policy%s', runner,
+             coalesce(' and names ' || used || ', through which data_admin could gain them: ' || fix,
+                      ': see that it uses nothing that data_admin can change')), NULL
+    FROM mighty m, LATERAL (SELECT min(identity) FROM replaceable r WHERE r.words <@ m.words) named(used)
   UNION ALL SELECT 'obstacle', 0, written, format('there is no %s to adopt', written), NULL FROM named WHERE oid IS NULL
   UNION SELECT 'obstacle', 0, identity,
       format('view %s would stop working, since data_admin may not read %s: adopt that too, or grant it SELECT', identity,

@@ -1,6 +1,5 @@
--- All in this database whose owner adoption may change: items of a WITH list. `uses` are the privileges by which
--- an application uses the object. Code that only a superuser may write, or that runs on a superuser's DDL, is left out.
-ownable AS MATERIALIZED (
+-- What roles own in this database: items of a WITH list. `uses` are the privileges by which an application uses the object.
+owned AS MATERIALIZED (
   SELECT o.*, i.type, i.identity, n.nspname FROM (
     SELECT tableoid, oid, oid, nspowner, coalesce(nspacl, acldefault('n', nspowner)), 'SCHEMA', 1, '{USAGE}'::text[]
       FROM pg_namespace
@@ -13,8 +12,7 @@ ownable AS MATERIALIZED (
       FROM pg_class WHERE relkind IN ('r', 'p', 'f', 'v', 'm') AND oid >= 16384
     UNION ALL SELECT p.tableoid, p.oid, pronamespace, proowner, coalesce(proacl, acldefault('f', proowner)), 'ROUTINE', 4,
         '{EXECUTE}'
-      FROM pg_proc p JOIN pg_language l ON l.oid = prolang
-      WHERE p.oid >= 16384 AND (lanpltrusted OR prokind = 'a') AND prorettype <> 'event_trigger'::regtype
+      FROM pg_proc p WHERE p.oid >= 16384
     UNION ALL SELECT tableoid, oid, typnamespace, typowner, coalesce(typacl, acldefault('T', typowner)), 'TYPE', 5,
         '{USAGE}'
       FROM pg_type WHERE oid >= 16384
@@ -22,12 +20,25 @@ ownable AS MATERIALIZED (
     UNION ALL SELECT tableoid, oid, stxnamespace, stxowner, NULL, 'STATISTICS', 6, '{}' FROM pg_statistic_ext
   ) o(classid, oid, schema, owner, acl, keyword, stage, uses)
   JOIN pg_namespace n ON n.oid = o.schema, pg_identify_object(classid, o.oid, 0) i
-  WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'trias', 'trias_private')
-    AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = o.classid AND objid = o.oid AND deptype = 'e')),
+  WHERE nspname !~ '^pg_' AND nspname <> 'information_schema' AND NOT (nspname IN ('trias', 'trias_private')
+    AND nspowner IN (SELECT oid FROM pg_roles WHERE rolsuper OR rolname = current_user))),
+
+-- Adoption leaves out extensions' objects, and code that only a superuser may write or that runs on a superuser's DDL.
+ownable AS MATERIALIZED (
+  SELECT * FROM owned o
+  WHERE NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = o.classid AND objid = o.oid AND deptype = 'e')
+    AND NOT EXISTS (SELECT FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE p.tableoid = classid AND p.oid = o.oid
+      AND (NOT (lanpltrusted OR prokind = 'a') OR prorettype = 'event_trigger'::regtype))),
+
+-- The grants that let another role run or add code which has the owner's rights.
+openings(classid, oid, digest, privilege, grantee) AS (
+  SELECT classid, oid, privilege_type || ' ' || grantee, privilege_type, grantee FROM owned o, aclexplode(acl)
+  WHERE privilege_type = CASE keyword WHEN 'SCHEMA' THEN 'CREATE' WHEN 'TABLE' THEN 'TRIGGER'
+    WHEN 'ROUTINE' THEN (SELECT 'EXECUTE' FROM pg_proc p WHERE p.oid = o.oid AND prosecdef) END),
 
 -- A digest of each piece of code that an object carries, and that may come to run with its owner's rights.
 code(classid, oid, digest) AS (
-  SELECT classid, oid, left(encode(sha256(convert_to(text, 'UTF8')), 'hex'), 32) FROM ownable o, LATERAL (
+  SELECT classid, oid, left(encode(sha256(convert_to(text, 'UTF8')), 'hex'), 32) FROM owned o, LATERAL (
     SELECT CASE prokind WHEN 'a' THEN (SELECT a::text FROM pg_aggregate a WHERE aggfnoid = p.oid)
                         ELSE pg_get_functiondef(p.oid) END
       FROM pg_proc p WHERE keyword = 'ROUTINE' AND p.oid = o.oid

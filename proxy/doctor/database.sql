@@ -15,7 +15,7 @@ ways(rolname, object) AS (
 
 SELECT 'problem', 'direct_access', rolname::text,
     format('role %I can log in directly and use %s, unmasked and unaudited', rolname, string_agg(object, ', ' ORDER BY object)),
-    format('trias adopt --role %s, or revoke its privileges, or ALTER ROLE %I NOLOGIN', rolname, rolname)
+    format('trias adopt --role {object}, or revoke its privileges, or ALTER ROLE %I NOLOGIN', rolname)
   FROM ways GROUP BY rolname
 UNION ALL SELECT 'problem', 'publication', pubname,
     format('publication %I sends out every row of %s', pubname, string_agg(name, ', ' ORDER BY name)),
@@ -26,7 +26,7 @@ UNION ALL SELECT 'problem', 'publication', pubname,
   GROUP BY pubname
 UNION ALL SELECT CASE WHEN relowner = ANY ($1::oid[]) THEN 'problem' ELSE 'note' END, 'owner', oid::regclass::text,
     format('%s belongs to %s, so the data administrator doesn''t decide who may use it', oid::regclass, relowner::regrole),
-    format('trias adopt --database %s --table %s', current_database(), oid::regclass)
+    'trias adopt --database {database} --table {object}'
   FROM pg_class WHERE oid = ANY ($2::oid[]) AND relowner IS DISTINCT FROM to_regrole('data_admin') AND relpersistence <> 't'
 UNION ALL SELECT 'note', 'definer', p.oid::regprocedure::text,
     format('routine %s runs with the rights of %s, which is outside the policy', p.oid::regprocedure, proowner::regrole),
@@ -34,4 +34,9 @@ UNION ALL SELECT 'note', 'definer', p.oid::regprocedure::text,
   FROM pg_proc p WHERE prosecdef AND p.oid >= 16384 AND proowner IN (SELECT role FROM powers WHERE kind IS NOT NULL)
     AND pronamespace::regnamespace::text NOT IN ('trias', 'trias_private')
     AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = p.tableoid AND objid = p.oid AND deptype = 'e')
+UNION ALL SELECT 'note', 'definer', evtname,
+    format('event trigger %I runs with the rights of the control role, whenever Trias changes the schema', evtname),
+    'Disable it, or see that it uses nothing that the data administrator can change'
+  FROM pg_event_trigger JOIN pg_proc p ON p.oid = evtfoid JOIN pg_language l ON l.oid = prolang
+  WHERE evtenabled <> 'D' AND lanname NOT IN ('c', 'internal')
 ORDER BY 2, 3

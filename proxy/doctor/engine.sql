@@ -34,7 +34,7 @@ UNION ALL SELECT CASE WHEN r.oid = 10 OR kind = 'statistics' THEN 'note' ELSE 'p
   WHERE role <> ALL ($1::oid[]) AND rolcanlogin AND kind IS NOT NULL AND rolname <> current_user
 UNION ALL SELECT DISTINCT 'problem', 'direct_access', rolname,
     format('role %I can log in directly, and become the account %s', rolname, other::regrole),
-    format('trias adopt --role %s, or take it out of that role', rolname)
+    'trias adopt --role {object}, or take it out of that role'
   FROM becomes JOIN pg_roles r ON r.oid = role
   WHERE other = ANY ($1::oid[]) AND role <> ALL ($1::oid[]) AND rolcanlogin AND NOT rolsuper AND rolname <> current_user
 UNION ALL SELECT CASE WHEN is_grave THEN 'problem' ELSE 'note' END, 'logging', name,

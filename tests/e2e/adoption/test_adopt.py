@@ -99,6 +99,34 @@ def test_a_role_with_powers_is_left_alone(untouched, power):
     assert not any(text.startswith("role mighty") for text in swept["change"])
 
 
+@pytest.mark.parametrize(
+    "kind, more, options, runner",
+    [
+        ("event_trigger", "; CREATE EVENT TRIGGER e ON sql_drop EXECUTE FUNCTION f()", [], "event trigger e"),
+        ("void SECURITY DEFINER", "", ["--table", "customer"], "routine public.f()"),
+    ],
+)
+def test_code_with_a_superusers_rights_must_not_rest_on_what_is_adopted(
+    untouched, kind, more, options, runner
+):
+    create = f"CREATE OR REPLACE FUNCTION f() RETURNS {kind} LANGUAGE plpgsql AS 'BEGIN %s END'"
+    untouched.as_superuser(create % "" + more)
+    idle = plan(untouched, *options)
+    untouched.as_superuser(create % "DELETE FROM public.Sale WHERE false;")
+    resting = plan(untouched, *options)
+    untouched.as_superuser("DROP FUNCTION f CASCADE")
+    assert idle["obstacle"] == [] and any(text.startswith(f"{runner} runs with") for text in idle["note"])
+    [obstacle] = resting["obstacle"]
+    assert obstacle.startswith(f"{runner} runs with rights beyond the policy and names public.sale,")
+
+
+def test_the_plan_says_that_an_owner_comes_under_its_tables_row_security(untouched):
+    untouched.as_superuser("ALTER TABLE sale ENABLE ROW LEVEL SECURITY")
+    notes = plan(untouched)["note"]
+    untouched.as_superuser("ALTER TABLE sale DISABLE ROW LEVEL SECURITY")
+    assert any("row security of table public.sale comes to filter what app sees" in text for text in notes)
+
+
 def test_the_application_goes_on_through_trias_and_only_so(shop):
     server = shop.server
     old_session = shop.directly("app")

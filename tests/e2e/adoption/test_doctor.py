@@ -1,5 +1,8 @@
 """`trias doctor`"""
 
+import json
+import shlex
+
 import psycopg
 import pytest
 from harness import ADMINISTRATORS
@@ -80,6 +83,29 @@ def test_finds_a_way_around(shop, harm, undo, check, words):
     shop.as_superuser(undo)
     assert has(found, check, words), found
     assert shop.problems() == []
+
+
+def test_a_fix_can_be_pasted_into_a_shell(tmp_path):
+    role, table = "a $(b) {object}", """"Q1 Books"."it's; odd\""""
+    with Shop(tmp_path) as shop:
+        shop.as_superuser(f'CREATE USER "{role}"; GRANT SELECT ON {table} TO "{role}"')
+        shop.server.apply(
+            json.dumps({"version": 1, "tables": {table: {"columns": {"id": {"mask": {"with": "redact"}}}}}})
+        )
+        printed = shop.server.cli("doctor", "--format", "json", check=False).stdout
+    fixes = {(each["check"], each["object"]): each["fix"] for each in map(json.loads, printed.splitlines())}
+    assert shlex.split(fixes["direct_access", role].split(", or")[0]) == ["trias", "adopt", "--role", role]
+    assert shlex.split(fixes["owner", table]) == ["trias", "adopt", "--database", "shop", "--table", table]
+
+
+def test_notes_an_event_trigger(shop):
+    shop.as_superuser(
+        """CREATE FUNCTION rest() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END';
+           CREATE EVENT TRIGGER watcher ON sql_drop EXECUTE FUNCTION rest()"""
+    )
+    printed = shop.server.cli("doctor").stdout
+    shop.as_superuser("DROP FUNCTION rest CASCADE")
+    assert "event trigger watcher runs with the rights of the control role" in printed
 
 
 def test_finds_a_login_without_a_password(shop):

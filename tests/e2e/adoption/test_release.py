@@ -106,6 +106,70 @@ def test_code_from_the_data_administrator_gains_no_rights_by_a_release(shop):
     assert shop.as_superuser(OWNER.format("customer")) == [("app",)]
 
 
+REWRITE = "CREATE OR REPLACE FUNCTION twice(int) RETURNS int RETURN $1 + $1"
+
+
+@pytest.mark.parametrize(
+    "script, words",
+    [
+        (
+            f"{REWRITE}; ALTER FUNCTION twice OWNER TO app",
+            "public.twice(integer) (which belongs to the account app)",
+        ),
+        (
+            f"{REWRITE}; CREATE EXTENSION seg; ALTER EXTENSION seg ADD FUNCTION twice",
+            "in public.twice(integer)",
+        ),
+        ("GRANT EXECUTE ON FUNCTION chore TO ada", "public.chore() (on which ada has gained EXECUTE)"),
+        ("GRANT TRIGGER ON sale_2026 TO ada", "public.sale_2026 (on which ada has gained TRIGGER)"),
+        ("ALTER TABLE sale_2026 OWNER TO app", "public.sale_2026 (which belongs to the account app)"),
+    ],
+    ids=["another owner", "an extension", "execute", "trigger", "a table given away"],
+)
+def test_a_release_opens_no_other_way_to_a_superusers_rights(shop, script, words):
+    shop.as_superuser(
+        """CREATE FUNCTION chore() RETURNS int SECURITY DEFINER LANGUAGE sql AS 'SELECT public.twice(1)';
+           REVOKE ALL ON FUNCTION chore FROM PUBLIC; ALTER TABLE sale_2026 OWNER TO postgres"""
+    )
+    shop.adopt()
+    assert "chore() goes back to postgres" in shop.server.cli("release", "shop", "--plan").stdout
+    shop.server.sql("data_admin", "GRANT app TO data_admin; GRANT CREATE ON SCHEMA public TO app")
+    shop.server.sql("data_admin", f"{script}; REVOKE CREATE ON SCHEMA public FROM app")
+    released = shop.release("shop").stdout
+    assert shop.as_superuser("SELECT proowner::regrole::text FROM pg_proc WHERE proname = 'chore'") == [
+        ("data_admin",)
+    ]
+    assert words in released
+
+
+def test_no_administrators_routine_becomes_a_superusers(shop):
+    server = shop.server
+    shop.adopt()
+    server.create_account("deputy")
+    server.sql("data_admin", "GRANT CREATE ON SCHEMA public TO deputy")
+    create = "CREATE FUNCTION {}() RETURNS name SECURITY DEFINER RETURN current_user"
+    server.sql("deputy", create.format("first"))
+    server.claim(
+        "deputy", server.cli("account", "invite", "deputy", "--admin", user="data_admin").stdout.strip()
+    )
+    server.sql("data_admin", create.format("second"))
+    server.sql("data_admin", "CREATE EXTENSION seg; ALTER EXTENSION seg ADD FUNCTION second")
+    released = shop.release("--all").stdout
+    with shop.directly("ada") as ada:
+        assert "postgres" not in rows(ada, "SELECT first(), second()")[0]
+    assert "written under Trias, in public.first(), public.second()" in released
+
+
+def test_each_table_finds_its_owner_after_a_rename_and_a_new_sequence(shop):
+    shop.as_superuser("ALTER TABLE sale OWNER TO ada")
+    shop.adopt()
+    shop.server.sql("data_admin", "ALTER TABLE sale ADD number serial")
+    shop.server.sql("data_admin", "ALTER USER ada RENAME TO adele; CREATE USER ada")
+    shop.release("shop")
+    for name in ("sale", "sale_number_seq"):
+        assert shop.as_superuser(OWNER.format(name)) == [("adele",)]
+
+
 def test_what_rests_on_trias_is_never_dropped_with_it(shop):
     shop.protect()
     shop.as_superuser("CREATE VIEW verdicts AS SELECT trias.verdict('low')")
