@@ -1,5 +1,12 @@
 # What `cmake --install` installs, and the Debian package that holds the same.
 install(TARGETS trias DESTINATION bin)
+# GCC 16's libstdc++ is newer than Debian's, so the program brings it along. Linked statically, it would share the
+# process with a second copy, which Debian's C++ libraries load.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so OUTPUT_VARIABLE runtime
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+file(REAL_PATH ${runtime} runtime)
+install(FILES ${runtime} DESTINATION lib/trias RENAME libstdc++.so.6)
+set_target_properties(trias PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/trias")
 install(FILES ${CMAKE_CURRENT_LIST_DIR}/trias.service DESTINATION lib/systemd/system)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION share/doc/trias)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/trias)

@@ -1,13 +1,13 @@
 find_path(POSTGRES_SERVER_HEADERS fmgr.h PATHS /usr/include/postgresql/15/server NO_DEFAULT_PATH REQUIRED)
 
 # A library that PostgreSQL loads. Two versions of it may meet in one process, so it exports only what
-# PostgreSQL looks up, and binds its own symbols to itself.
+# PostgreSQL looks up, and binds its own symbols to itself. Its host's libstdc++ may be older than ours.
 function(trias_postgres_library folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(trias_${folder} MODULE ${sources} ${ARGN})
   target_include_directories(trias_${folder} SYSTEM PRIVATE ${POSTGRES_SERVER_HEADERS})
   target_compile_options(trias_${folder} PRIVATE -fno-strict-aliasing -fwrapv -fvisibility=hidden)
-  target_link_options(trias_${folder} PRIVATE -s LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
+  target_link_options(trias_${folder} PRIVATE -s -static-libstdc++ LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
 endfunction()
 
 trias_postgres_library(module key_bundle.cpp)

@@ -4,6 +4,7 @@ import gzip
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from harness import ROOT, TRIAS, free_port, run
@@ -17,6 +18,7 @@ FILES = [
     "share/bash-completion/completions/trias",
     "share/doc/trias/docs/backup.md",
     "share/doc/trias/configs/examples/staff.yaml",
+    "lib/trias/libstdc++.so.6",
 ]
 
 pytestmark = pytest.mark.skipif(not (BUILD / "CPackConfig.cmake").exists(), reason="trias is not in a build")
@@ -45,9 +47,22 @@ def installed(tmp_path_factory):
     shutil.rmtree(prefix)
 
 
+def runtime_mounts():
+    """Commands that put Debian's own file in the place of each copy of the compiler's runtime."""
+    known = run("ldconfig", "--print-cache").stdout
+    for name, owner in [("libstdc++.so.6", "libstdc++6"), ("libgcc_s.so.1", "libgcc-s1")]:
+        files = map(Path, run("dpkg", "--listfiles", owner).stdout.splitlines())
+        debians = next(
+            f for f in files if f.name.startswith(name) and f.suffix != ".py" and not f.is_symlink()
+        )
+        for copy in re.findall(rf"{re.escape(name)} .* => (.*)", known):
+            yield shlex.join(["mount", "--bind", str(debians), copy])
+
+
 def without_checkout():
-    """The start of a command to which the checkout is an empty folder, where that can be arranged."""
-    start = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs gone "$0" && exec "$@"', ROOT]
+    """The start of a command that finds neither the checkout nor GCC 16's runtime, where that can be had."""
+    script = " && ".join([*runtime_mounts(), 'mount -t tmpfs gone "$0"', 'exec "$@"'])
+    start = ["unshare", "--mount", "sh", "-c", script, ROOT]
     return start if run(*start, "true", check=False).returncode == 0 else []
 
 
@@ -71,6 +86,11 @@ def test_the_package_names_what_it_needs(package):
     assert not [name for name in needed if name.endswith("-dev")]
     for line in run("dpkg-deb", "--contents", package).stdout.splitlines():
         assert re.match(r"(drwxr-xr-x|-rwxr-xr-x|-rw-r--r--) root/root ", line)
+
+
+def test_the_program_takes_the_packages_own_runtime(unpacked):
+    loaded = re.search(r"libstdc\+\+\.so\.6 => (\S+)", run("ldd", unpacked / "bin/trias").stdout)[1]
+    assert Path(loaded).resolve() == (unpacked / FILES[-1]).resolve()
 
 
 def test_the_man_page_has_every_command(installed):
