@@ -85,7 +85,8 @@ bool is_revealing_function(std::string_view name) {
                                 "pgstattuple", "heap_page_", "bt_page_"}) ||
          is_one_of(name, {"pg_stat_get_live_tuples", "pg_stat_get_dead_tuples", "pg_stat_get_numscans",
                           "pg_stat_get_mod_since_analyze", "pg_stat_get_ins_since_vacuum", "pg_lock_status",
-                          "connectby", "xpath_table", "get_raw_page", "pgrowlocks"});
+                          "pg_stat_get_lastscan", "pg_stat_get_io", "pg_stat_get_backend_io", "connectby",
+                          "xpath_table", "get_raw_page", "pgrowlocks"});
 }
 
 bool is_safe_extension(std::string_view name) {

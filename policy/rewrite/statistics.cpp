@@ -21,16 +21,17 @@ bool counts_rows(std::string_view name) {
 }  // namespace
 
 bool is_statistics_view(std::string_view name) {
-  return name.starts_with("pg_") &&
-         (describes_values(name) || counts_rows(name) || name == "pg_locks" || name == "pg_stat_database");
+  return name.starts_with("pg_") && (describes_values(name) || counts_rows(name) ||
+                                     is_one_of(name, {"pg_locks", "pg_stat_database", "pg_stat_io"}));
 }
 
 std::pair<std::string, std::string> statistics_filter(std::string_view view, const Catalog& catalog) {
-  if (view == "pg_stat_database") {
-    return {
-        "SELECT shown.* FROM",
-        "s, pg_catalog.jsonb_populate_record(s, "
-        R"('{"tup_returned": null, "tup_fetched": null, "blks_read": null, "blks_hit": null}') shown OFFSET 0)"};
+  if (view == "pg_stat_database" || view == "pg_stat_io") {
+    return {"SELECT shown.* FROM",
+            "s, pg_catalog.jsonb_populate_record(s, "
+            R"('{"tup_returned": null, "tup_fetched": null, "blks_read": null, "blks_hit": null, )"
+            R"("hits": null, "reads": null, "read_bytes": null, "read_time": null, "evictions": null, )"
+            R"("reuses": null}') shown OFFSET 0)"};
   }
   std::vector<std::uint32_t> oids;
   std::vector<std::string> names;
