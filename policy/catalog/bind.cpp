@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "policy/catalog/catalog.hpp"
+#include "policy/catalog/citus.hpp"
 #include "policy/catalog/constraints.hpp"
 #include "policy/catalog/encryption.hpp"
 #include "policy/catalog/stored_code.hpp"
@@ -265,6 +266,7 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
   catalog->rules = rules_for(*binding.policy, binding.database, binding.is_default);
   catalog->fingerprint = root["fingerprint"].text();
   catalog->builtins = binding.builtins;
+  catalog->is_bundled = binding.is_bundled;
   catalog->trusts_engine = binding.is_bundled || binding.policy->trusted_engine;
   catalog->conversions = root["conversions"].integer();
   for (const Node& node : root["slots"].items()) {
@@ -276,6 +278,7 @@ std::shared_ptr<const Catalog> bind_catalog(const Binding& binding, std::string_
     for (const std::string& name : root[list].texts()) catalog->supports.insert(name);
   }
   Binder(*catalog, root).bind();
+  bind_citus(*catalog, root["citus"]);
   mark_strays(*catalog, binding.approvals, false);
   for (const auto& [oid, relation] : catalog->by_oid) {
     if (!relation->fault.empty()) spread_faults(*catalog, *relation);

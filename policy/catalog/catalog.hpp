@@ -164,6 +164,7 @@ struct Catalog {
   std::vector<const TableRule*> rules;  // those for this database
   std::string fingerprint;
   std::shared_ptr<const Builtins> builtins;
+  bool is_bundled = false;
   bool trusts_engine = false;
   std::int64_t conversions = 0;
   std::map<int, Slot> slots;
@@ -184,6 +185,9 @@ struct Catalog {
   NameSet tainted;            // relations whose use would run unapproved code
   NameSet copies;             // materialized views of protected data
   Mentions trusted_mentions;  // of code that sees raw values: a namesake would be handed them
+
+  NameSet citus_functions;
+  NameSet labelled_on_workers;  // as plans name them
 
   const Relation* find(std::string_view schema, std::string_view name) const;
   const Relation* find(std::uint32_t oid) const;

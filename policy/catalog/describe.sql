@@ -131,6 +131,7 @@ analysed AS MATERIALIZED (
     OFFSET 0) f(called))
 SELECT json_build_object(
   'fingerprint', trias_private.fingerprint(:names),
+  'citus', trias_private.describe_citus(ARRAY(TABLE tables)),
   'conversions', (SELECT conversions FROM trias_private.state),
   'slots', (SELECT json_agg(json_build_object(
       'id', id, 'key', key_id, 'key_check', key_check, 'deterministic', deterministic, 'trusted', trusted,
@@ -225,8 +226,11 @@ SELECT json_build_object(
   'routines', (SELECT json_agg(json_build_object(
       'schema', n.nspname, 'name', proname, 'signature', p.oid::regprocedure, 'language', lanname,
       'aggregate', prokind = 'a', 'takes_one_argument', pronargs >= 1 AND pronargs - pronargdefaults <= 1,
-      'body', CASE WHEN prosrc = '' AND prokind <> 'a' THEN pg_get_function_sqlbody(p.oid) ELSE prosrc END,
-      'settings', proconfig, 'bypasses_labels', prosecdef AND (o.rolsuper OR o.rolbypassrls),
+      'body', CASE WHEN prosrc = '' AND prokind <> 'a' THEN trias_private.standard_body(p.oid) ELSE prosrc END,
+      'settings', proconfig,
+      -- Citus's workers would take its owner for the account.
+      'bypasses_labels', prosecdef AND (o.rolsuper OR o.rolbypassrls
+        OR EXISTS (SELECT FROM tables WHERE trias_private.is_distributed(tables.oid))),
       'traits', concat_ws(' ', o.rolname, prosecdef, pg_get_function_arguments(p.oid), functions::regproc[]),
       'calls', calls) ORDER BY p.oid)
     FROM analysed JOIN pg_proc p ON p.oid = id JOIN pg_namespace n ON n.oid = pronamespace
@@ -253,6 +257,6 @@ SELECT json_build_object(
                       AND attrelid = relation AND attnum > 0
                       AND tree ~ (':varattno (0|' || attnum || ') '))) ORDER BY id)
     FROM analysed
-    WHERE kind <> 'routine' AND (kind = 'rule' OR reads <> '{}' OR (handles AND kind <> 'check')
+    WHERE kind <> 'routine' AND NOT trias_private.is_of_citus('pg_class', relation) AND (kind = 'rule' OR reads <> '{}' OR (handles AND kind <> 'check')
       OR (calls <> '{}' AND NOT (kind = 'default' AND calls = '{nextval}'))))
 )::text

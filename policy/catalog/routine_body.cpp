@@ -108,7 +108,8 @@ std::string RoutineBody::concern(const Catalog& catalog, const Builtins& builtin
 }
 
 std::string call_concern(std::string_view function, const Catalog& catalog, const Builtins& builtins) {
-  if (is_closed_function(function) || is_revealing_function(function)) {
+  if (is_closed_function(function) || is_revealing_function(function) ||
+      catalog.citus_functions.contains(function)) {
     return fmt::format("calls {}, which can reach hidden data", display_name(function));
   }
   if (builtins.has_side_effects(function))

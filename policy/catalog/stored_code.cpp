@@ -141,7 +141,8 @@ class Reviewer {
   }
 
   void add_reach(PrivilegedRoutine& privileged, const std::string& name, NameSet& seen) const {
-    privileged.opaque = privileged.opaque || is_closed_function(name) || is_revealing_function(name);
+    privileged.opaque = privileged.opaque || is_closed_function(name) || is_revealing_function(name) ||
+                        catalog_.citus_functions.contains(name);
     if (!catalog_.privileged.contains(name) || !seen.insert(name).second) return;
     for (auto [entry, end] = routines_.equal_range(name); entry != end; ++entry) {
       const RoutineBody& body = entry->second.body;
@@ -159,6 +160,7 @@ class Reviewer {
   // Code that sees raw values calls functions and operators by name, under its caller's search path. Whatever
   // has one of those names could be handed the values.
   void find_handlers() {
+    trust_mentions(Mentions(catalog_.trusted_mentions));  // of the masks that Citus's workers compute
     for (const Node& item : description_["code"].items()) {
       if (item["handles"].flag()) trust_calls(item);
     }

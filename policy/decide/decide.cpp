@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "policy/decide/calls.hpp"
+#include "policy/decide/citus.hpp"
 #include "policy/decide/ddl.hpp"
 #include "policy/decide/outline.hpp"
 #include "policy/decide/overseers.hpp"
@@ -38,8 +39,8 @@ bool only_steers_session(const Outline& outline) {
 
 bool is_watched(const Catalog& catalog, std::string_view name) {
   return catalog.is_sensitive(name) || catalog.privileged.contains(name) || catalog.indirect.contains(name) ||
-         catalog.links.contains(name) || is_statistics_view(name) || may_show_slots(catalog, name) ||
-         may_show_defaults(catalog, name) || may_show_own_objects(name) ||
+         catalog.citus_functions.contains(name) || catalog.links.contains(name) || is_statistics_view(name) ||
+         may_show_slots(catalog, name) || may_show_defaults(catalog, name) || may_show_own_objects(name) ||
          is_one_of(name, {"create", "execute"});
 }
 
@@ -220,6 +221,7 @@ class Decider {
     } else {
       decide_ddl(statement, tokens_, viewer, context_, plan_);
     }
+    if (!plan_.approved) check_citus(tokens_, mentions_, context_, plan_);
     if (plan_.approved || only_names_routines(statement)) return;
     check_revealing_functions(mentions_);
     check_callers(mentions_, viewer, plan_);

@@ -108,6 +108,7 @@ class Reader {
       if (on) throw too_powerful(tokens_.source(token_of(tokens_, item)));
     } else if (is_one_of(option, {"inherit", "createdb", "canlogin"})) {
       read_.sql += fmt::format(" {}{}", on ? "" : "NO", option == "canlogin" ? "login" : option);
+      if (option == "canlogin") read_.sets_login = true;
     } else if (option == "connectionlimit") {
       read_.sql += " CONNECTION LIMIT " + number_at(token_of(tokens_, item) + 2);
     } else if (option == "validUntil") {

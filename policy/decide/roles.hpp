@@ -27,6 +27,7 @@ struct RoleStatement {
   std::vector<std::string> granted;  // that gain or lose members
   std::vector<std::string> members;
   bool grants = true;
+  bool sets_login = false;
   std::string new_name;
   std::string setting;
   std::optional<std::string> password;  // empty for NULL

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "crypto/primitives.hpp"
+#include "policy/install/withheld_statistics.hpp"
 #include "policy/rewrite/row_label.hpp"
 #include "policy/sql/quote.hpp"
 
@@ -45,11 +46,23 @@ std::string tested_first(const std::string& test, const std::string& label) {
       test, label);
 }
 
-std::string policies_script(const Relation& table, const std::string& label) {
-  const std::string verdict = fmt::format("(SELECT trias_private.verdicts()) ->> {}", label);
-  const std::string exact = fmt::format("coalesce({}, trias.verdict({})) COLLATE \"C\"", verdict, label);
+// Only a superuser can set the negative cost. keep_order does without, at the price of rougher plans.
+// Citus takes no sub-select in a policy, so a shard works out each row's verdict by itself.
+enum class Style : std::uint8_t { by_cost, by_setting, on_shards };
+
+std::string policies_script(const Relation& table, const std::string& label, Style style) {
+  const std::string each_row = fmt::format("trias.verdict({})", label);
+  const std::string verdict =
+      style == Style::on_shards ? each_row : fmt::format("(SELECT trias_private.verdicts()) ->> {}", label);
   const auto first = [&](std::string_view test) {
-    return tested_first(fmt::format("{} {}", exact, test), label);
+    if (style == Style::on_shards) {
+      return fmt::format(
+          R"(trias_private.keep_order() AND trias_private.needs_clearance() AND {} COLLATE "C" {})", each_row,
+          test);
+    }
+    const std::string condition = fmt::format(R"(coalesce({}, {}) COLLATE "C" {})", verdict, each_row, test);
+    return style == Style::by_cost ? tested_first(condition, label)
+                                   : "trias_private.keep_order() AND " + condition;
   };
   // Policies of one kind are ORed, so beside a table's own ours must be of the other kind.
   return fmt::format(
@@ -59,8 +72,19 @@ std::string policies_script(const Relation& table, const std::string& label) {
       "CREATE POLICY \"trias update\" ON {0} AS {1} FOR UPDATE USING ({4}) WITH CHECK ({3});\n"
       "CREATE POLICY \"trias delete\" ON {0} AS {1} FOR DELETE USING ({4});\n",
       table.sql_name(), table.own_row_security ? "RESTRICTIVE" : "PERMISSIVE", first("<> 'n'"),
-      fmt::format("CASE WHEN {} = 'w' THEN true ELSE trias_private.admit({}) END", verdict, label),
+      fmt::format("CASE WHEN {} = 'w' THEN true ELSE trias_private.{}({}) END", verdict,
+                  style == Style::on_shards ? "admit_on_shard" : "admit", label),
       first("= 'w'"));
+}
+
+std::string policies_script(const Relation& table, const std::string& label) {
+  const std::string block = fmt::format(
+      "BEGIN IF trias_private.is_distributed({}) THEN {} "
+      "ELSIF (SELECT procost < 0 AND rolsuper FROM pg_proc p, pg_roles "
+      "WHERE p.oid = 'hashnameextended'::regproc AND rolname = current_user) THEN {} ELSE {} END IF; END",
+      table.oid, policies_script(table, label, Style::on_shards),
+      policies_script(table, label, Style::by_cost), policies_script(table, label, Style::by_setting));
+  return fmt::format("DO {};\n", quote_literal(block));
 }
 
 std::string triggers_script(const Relation& table, const LabelScheme& labels) {
@@ -103,6 +127,11 @@ std::string triggers_script(const Relation& table, const LabelScheme& labels) {
   return script;
 }
 
+// Citus sends its workers all of the text in which a statement came, unless it is in a block.
+std::string one_by_one(const std::string& statements) {
+  return fmt::format("DO {};\n", quote_literal("BEGIN " + statements + " END"));
+}
+
 std::string restore_script(const Relation& table) {
   const auto restore = [&](std::string_view had, std::string_view action) {
     return fmt::format(
@@ -134,8 +163,8 @@ std::string binding_script(const Relation& table, const std::string& label) {
       quote_literal(rule_key(*table.rule)), text_array(columns), quote_literal(label), table.oid);
 }
 
-void install_table(const Relation& table, const LabelScheme& labels, Install scope,
-                   Installation& installation) {
+void install_table(const Relation& table, const Catalog& catalog, Install scope, Installation& installation) {
+  const LabelScheme& labels = catalog.policy->labels;
   std::string& script = installation.script;
   const std::string label = table.labelled ? label_sql(table, labels, {}) : "";
   if (label.empty() && !table.installed_label.empty()) script += restore_script(table);
@@ -149,8 +178,12 @@ void install_table(const Relation& table, const LabelScheme& labels, Install sco
                        });
   if (rebound) script += binding_script(table, label);
   const bool outdated = table.installed_label != label || (!table.guard_intact && scope == Install::repair);
-  if (label.empty() || !outdated) return;
-  script += strip_table_script(table) + policies_script(table, label) + triggers_script(table, labels);
+  const bool renews = !label.empty() && outdated;
+  if (renews) script += strip_table_script(table);
+  // While no policy of ours depends on the label's columns.
+  if (rebound || renews) script += withhold_statistics_script(catalog, table);
+  if (!renews) return;
+  script += policies_script(table, label) + one_by_one(triggers_script(table, labels));
   script += fmt::format(
       "UPDATE trias_private.bindings SET guard = trias_private.guard_of(relid) WHERE relid = {};\n",
       table.oid);
@@ -168,6 +201,12 @@ std::string text_array(const std::vector<std::string>& texts) {
 std::string_view schema_script() {
   return
 #include "policy/install/schema.sql.inc"
+  // Each of these rests on those before it.
+#include "policy/install/statistics.sql.inc"
+
+#include "policy/install/citus.sql.inc"
+
+#include "policy/install/privileges.sql.inc"
       ;
 }
 
@@ -181,7 +220,9 @@ std::string key_script(std::string_view purpose, std::string_view key) {
 
 // On a built-in that SQL has no use for, since a dump of our own function with such a cost wouldn't restore.
 std::string_view test_order_script() {
-  return "UPDATE pg_proc SET procost = -1e6 WHERE oid = 'hashnameextended'::regproc AND procost > 0;\n";
+  return "DO $$BEGIN IF current_setting('is_superuser')::boolean THEN "
+         "UPDATE pg_proc SET procost = -1e6 WHERE oid = 'hashnameextended'::regproc AND procost > 0; END IF; "
+         "END$$;\n";
 }
 
 std::string clearances_script(const Policy& policy, std::int64_t version) {
@@ -256,7 +297,7 @@ Installation install_tables(const Catalog& catalog, Install scope) {
   Installation installation;
   for (const auto& [oid, table] : catalog.by_oid) {
     if (table->rule != nullptr || !table->bound_to.empty())
-      install_table(*table, catalog.policy->labels, scope, installation);
+      install_table(*table, catalog, scope, installation);
   }
   return installation;
 }
@@ -267,7 +308,7 @@ std::string strip_table_script(const Relation& table) {
       "SELECT 'POLICY' AS kind, polname AS name FROM pg_policy WHERE polrelid = {0} AND starts_with(polname, "
       "'trias ') UNION ALL "
       "SELECT 'TRIGGER', tgname FROM pg_trigger WHERE tgrelid = {0} AND starts_with(tgname, 'trias ') "
-      "LOOP EXECUTE format('DROP %s %I ON %s', item.kind, item.name, {0}::regclass); END LOOP; END",
+      "LOOP EXECUTE format('DROP %s IF EXISTS %I ON %s', item.kind, item.name, {0}::regclass); END LOOP; END",
       table.oid);
   return fmt::format("DO {};\n", quote_literal(block));
 }

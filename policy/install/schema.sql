@@ -1,5 +1,6 @@
 -- What Trias keeps in a database that it protects. Format version 1.
 -- Clients can name only what is in `trias`. Policies and triggers reach `trias_private` by OID.
+-- A function that doesn't fix the search path is called only where it has been fixed.
 CREATE SCHEMA trias;
 CREATE SCHEMA trias_private;
 GRANT USAGE ON SCHEMA trias TO PUBLIC;
@@ -65,9 +66,11 @@ CREATE TABLE trias_private.slots (
 CREATE TABLE trias_private.account_changes (id text PRIMARY KEY);
 
 CREATE FUNCTION trias_private.mac(wanted text, message bytea) RETURNS bytea
-LANGUAGE sql STABLE STRICT PARALLEL SAFE
-RETURN (SELECT sha256(outer_pad || sha256(inner_pad || message)) FROM trias_private.keys
-        WHERE purpose = wanted AND database = current_database());
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+  RETURN (SELECT sha256(outer_pad || sha256(inner_pad || message)) FROM trias_private.keys
+          WHERE purpose = wanted AND database = current_database());
+END $$;
 
 -- How Trias acts inside a client's transaction. The proof is good for this text in this session alone.
 CREATE FUNCTION trias.run(script bytea, query bytea, proof bytea) RETURNS bytea
@@ -78,6 +81,7 @@ SET transform_null_equals = off SET jit = off SET timezone = 'UTC' SET bytea_out
 DECLARE answer text;
 BEGIN
   IF sha256(proof) = sha256(trias_private.mac('run', int4send(pg_backend_pid()) || sha256(script) || query)) THEN
+    PERFORM trias_private.check_propagation();
     IF script <> '' THEN EXECUTE convert_from(script, 'UTF8'); END IF;
     IF query <> '' THEN EXECUTE convert_from(query, 'UTF8') INTO answer; END IF;
     RETURN convert_to(coalesce(answer, ''), 'UTF8');
@@ -118,7 +122,7 @@ CREATE TYPE trias_private.standing AS (
   write_label text, relabel boolean
 );
 
--- Called only by functions that have already fixed the search path.
+-- Its callers run as the control role, whose own sessions are unrestricted.
 CREATE FUNCTION trias_private.standing() RETURNS trias_private.standing
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -130,7 +134,7 @@ BEGIN
   IF me.elevated_in = pg_current_xact_id_if_assigned() THEN
     RETURN ROW(true, NULL, NULL, NULL, NULL, me.write_label, true)::trias_private.standing;
   ELSIF pg_get_userbyid(me.holder) IS DISTINCT FROM session_user THEN
-    RETURN ROW((SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = session_user),
+    RETURN ROW((SELECT rolsuper OR rolbypassrls OR rolname = current_user FROM pg_roles WHERE rolname = session_user),
                NULL, NULL, NULL, NULL, NULL, false)::trias_private.standing;
   END IF;
   IF end_user <> '' THEN
@@ -144,14 +148,14 @@ END $$;
 
 -- 'w': may read and write, 'r': may read, 'n': neither.
 CREATE FUNCTION trias_private.judge(who trias_private.standing, needs integer[], any_of integer[]) RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE
+LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+SELECT CASE
   WHEN (who).unrestricted THEN 'w'
   WHEN (needs <@ (who).reads AND any_of && (who).reads AND
         needs <@ (who).also_reads AND any_of && (who).also_reads) IS NOT TRUE THEN 'n'
   WHEN needs <@ (who).writes AND any_of && (who).writes AND
        needs <@ (who).also_writes AND any_of && (who).also_writes THEN 'w'
-  ELSE 'r' END;
+  ELSE 'r' END $$;
 
 -- The verdict on every known label. A policy asks once for each statement, then looks each row up.
 CREATE FUNCTION trias_private.verdicts() RETURNS jsonb
@@ -173,6 +177,16 @@ END $$;
 
 CREATE FUNCTION trias_private.ballast() RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1e6 AS 'BEGIN RETURN true; END';
+
+-- The planner calls this as it folds constants. It lets a client's condition go before row security's only if that
+-- costs less than ten operators, so never once operators are free. No stored code that a client may write can undo it.
+CREATE FUNCTION trias_private.keep_order() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+  IF pg_catalog.current_setting('cpu_operator_cost') OPERATOR(pg_catalog.<>) '0' THEN
+    PERFORM pg_catalog.set_config('cpu_operator_cost', '0', true);
+  END IF;
+  RETURN true;
+END $$;
 
 CREATE FUNCTION trias.label_or(label text, fallback text) RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -258,19 +272,68 @@ BEGIN
 END $$;
 
 -- Changes whenever anything that enforces a table's row labels does.
-CREATE FUNCTION trias_private.guard_of(relation oid) RETURNS text LANGUAGE sql STABLE
-RETURN (SELECT encode(sha256(convert_to(concat_ws('/', relrowsecurity, relforcerowsecurity,
+CREATE FUNCTION trias_private.guard_of(relation oid) RETURNS text LANGUAGE sql STABLE AS $$
+SELECT encode(sha256(convert_to(concat_ws('/', relrowsecurity, relforcerowsecurity,
   (SELECT string_agg(concat_ws(' ', polname, polcmd, polpermissive, polroles, polqual, polwithcheck), ','
                      ORDER BY polname) FROM pg_policy WHERE polrelid = relation),
   (SELECT string_agg(concat_ws(' ', tgname, tgenabled, tgfoid, tgtype, tgqual), ',' ORDER BY tgname)
      FROM pg_trigger WHERE tgrelid = relation AND starts_with(tgname, 'trias '))), 'UTF8')), 'hex')
-  FROM pg_class WHERE oid = relation);
+  FROM pg_class WHERE oid = relation $$;
+
+-- PostgreSQL 13 has neither SQL-standard bodies nor the function that prints them.
+CREATE FUNCTION trias_private.standard_body(routine oid) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN pg_get_function_sqlbody(routine);
+END $$;
+
+-- Answers a query from every row of a table. Without BYPASSRLS, the control role passes Trias's policies in its own
+-- session. It gets past any others as the table's owner, which takes an exclusive lock.
+CREATE FUNCTION trias_private.from_all_rows(relation regclass, query text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  answer text;
+  lifts boolean := row_security_active(relation) AND NOT (session_user = current_user
+    AND EXISTS (SELECT FROM trias_private.bindings
+                WHERE relid = relation AND NOT had_row_security AND guard = trias_private.guard_of(relid))
+    AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = relation AND NOT starts_with(polname, 'trias ')));
+BEGIN
+  IF lifts THEN EXECUTE format('ALTER TABLE ONLY %s NO FORCE ROW LEVEL SECURITY', relation); END IF;
+  EXECUTE query INTO answer;
+  IF lifts THEN EXECUTE format('ALTER TABLE ONLY %s FORCE ROW LEVEL SECURITY', relation); END IF;
+  RETURN answer;
+END $$;
+
+-- Runs a statement on every row as the table's owner, whose code the checks and indexes may call, and without the
+-- table's triggers and rules.
+CREATE FUNCTION trias_private.run_as_owner(relation regclass, statement text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  lifts text;
+  restores text;
+BEGIN
+  IF trias_private.is_distributed(relation) THEN
+    EXECUTE statement;  -- Citus lets only one role change a shard in a transaction
+    RETURN;
+  ELSIF current_setting('is_superuser')::boolean THEN
+    lifts := 'SET LOCAL session_replication_role = replica';
+    restores := 'SET LOCAL session_replication_role = origin';
+  ELSE
+    SELECT string_agg(format('ALTER TABLE ONLY %s %s', relation, lift), ';'),
+           string_agg(format('ALTER TABLE ONLY %s %s', relation, restore), ';') INTO lifts, restores FROM (
+      SELECT 'DISABLE ' || object, concat('ENABLE ', CASE state WHEN 'A' THEN 'ALWAYS ' END, object) FROM (
+        SELECT format('TRIGGER %I', tgname), tgenabled FROM pg_trigger WHERE tgrelid = relation AND NOT tgisinternal
+        UNION ALL SELECT format('RULE %I', rulename), ev_enabled FROM pg_rewrite WHERE ev_class = relation
+      ) code(object, state) WHERE state IN ('O', 'A')
+      UNION ALL SELECT 'NO FORCE ROW LEVEL SECURITY', 'FORCE ROW LEVEL SECURITY' FROM pg_class
+        WHERE oid = relation AND relforcerowsecurity) steps(lift, restore);
+  END IF;
+  EXECUTE format('%s; SET LOCAL ROLE %s; %s; SET LOCAL ROLE NONE; %s', lifts,
+                 (SELECT relowner::regrole FROM pg_class WHERE oid = relation), statement, restores);
+END $$;
 
 -- A cheap sum over the catalog rows that Trias's view of the database depends on. It takes no locks.
 CREATE FUNCTION trias_private.fingerprint(names name[]) RETURNS text
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-  RETURN (SELECT concat(count(*), '/', sum(hashtextextended(version::text, 0))) FROM (
+  RETURN (SELECT concat(count(*), '/', sum(hashtextextended(version::text, 0)), trias_private.shards_fingerprint()) FROM (
     SELECT xmin FROM trias_private.state
     UNION ALL SELECT xmin FROM pg_class WHERE relname = ANY (names)
     UNION ALL SELECT xmin FROM pg_class WHERE oid = ANY (ARRAY(SELECT relid FROM trias_private.bindings))
@@ -303,16 +366,3 @@ BEGIN
     UNION ALL SELECT xmin FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid >= 16384
     UNION ALL SELECT xmin FROM pg_trigger) rows(version));
 END $$;
-
--- Default privileges of the control role must not open any of this.
-DO $$
-DECLARE grantee text;
-BEGIN
-  FOR grantee IN SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
-      FROM pg_default_acl, aclexplode(defaclacl) a WHERE a.grantee <> current_user::regrole LOOP
-    EXECUTE 'REVOKE ALL ON SCHEMA trias_private FROM ' || grantee;
-    EXECUTE 'REVOKE CREATE ON SCHEMA trias FROM ' || grantee;
-    EXECUTE 'REVOKE ALL ON ALL TABLES IN SCHEMA trias_private FROM ' || grantee;
-  END LOOP;
-END $$;
-GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA trias, trias_private TO PUBLIC;

@@ -22,24 +22,22 @@ bool is_sound(const LabelScheme& scheme, Node label) {
   }
 }
 
-// As the owner, since checks and indexes may call the owner's code; and without the table's triggers.
 std::string relabel_script(const Relation& table, const std::vector<std::string>& malformed,
                            std::string_view label) {
-  return fmt::format(
-      "SET LOCAL session_replication_role = replica; SET LOCAL ROLE {0};\n"
-      "UPDATE ONLY {1} SET {2} = {3} WHERE {2} IS NULL OR {2} COLLATE \"C\" = ANY ({4});\n"
-      "SET LOCAL ROLE NONE; SET LOCAL session_replication_role = origin;\n",
-      quote_name(table.owner), table.sql_name(), own_label_sql(table, {}), quote_literal(label),
-      text_array(malformed));
+  const std::string update =
+      fmt::format("UPDATE ONLY {0} SET {1} = {2} WHERE {1} IS NULL OR {1} COLLATE \"C\" = ANY ({3})",
+                  table.sql_name(), own_label_sql(table, {}), quote_literal(label), text_array(malformed));
+  return fmt::format("SELECT trias_private.run_as_owner('{}', {});\n", table.oid, quote_literal(update));
 }
 
 }  // namespace
 
 std::string labels_query(const Relation& table) {
-  return fmt::format(
+  const std::string query = fmt::format(
       "SELECT coalesce(json_agg(label), '[]')::text FROM (SELECT DISTINCT {} COLLATE \"C\" FROM ONLY {}) "
       "found(label)",
       own_label_sql(table, {}), table.sql_name());
+  return fmt::format("SELECT trias_private.from_all_rows('{}', {})", table.oid, quote_literal(query));
 }
 
 LabelWork review_labels(const Relation& table, const LabelScheme& scheme, std::string_view found) {

@@ -30,6 +30,7 @@ class Subject {
   AdminRole role() const { return role_; }
   bool claimed() const { return claimed_; }
   bool has_entry() const { return !people_.empty(); }
+  bool is_narrowed() const { return people_.size() > 1; }
   bool has_clearance() const;
   bool reads(const Label& label) const;
   // Whether a list of users and roles includes this subject.

@@ -63,6 +63,25 @@ class Target {
     for (const Node& target : statement_["returningList"].items()) list_item(target["val"]);
   }
 
+  // From PostgreSQL 18 on, these are two more names for the target's real row.
+  void check_old_and_new() const {
+    NameSet taken{std::string(alias_)};
+    for (const char* clause : {"fromClause", "usingClause"}) {
+      for (const Node& item : statement_[clause].items()) taken.emplace(alias_of(item));
+    }
+    const References returned(statement_["returningList"]);
+    for (const Reference& reference : returned.all()) {
+      const bool is_bare = reference.length == 1;
+      const std::string_view name = is_bare ? reference.name : reference.qualifier;
+      if (!is_one_of(name, {"old", "new"}) || taken.contains(name) ||
+          (is_bare && relation_.column(name) != nullptr))
+        continue;
+      throw unsupported(fmt::format("RETURNING can't use the name {} for {}, which has protected columns",
+                                    name, relation_.display()),
+                        "Read the row first, with SELECT ... FOR UPDATE.");
+    }
+  }
+
   // The engine tests an upsert's condition on the existing row before row security does.
   void guard_upsert() {
     if (relation_.is_view()) {
@@ -328,6 +347,10 @@ void protect_target(Rewrite& rewrite, const Use& use, const Relation& relation) 
         "Write to the table itself.");
   }
   Target target(rewrite, use, relation);
+  const auto is_protected = [](const Column& column) {
+    return column.rule != nullptr || column.slot != nullptr;
+  };
+  if (std::ranges::any_of(relation.columns, is_protected)) target.check_old_and_new();
   const auto needs_care = [&](const Column& column) {
     return rewrite.viewer.is_rewritten(column) || hidden_counterweight(rewrite.viewer, column) != nullptr;
   };

@@ -125,6 +125,14 @@ std::shared_ptr<const Watchlist> bind_watchlist(const WatchBinding& binding, std
     for (const Node& watch : described["named_by"].items())
       judge(list->watches.at(watch.integer()), relation, binding);
   }
+  for (const Node& described : document.root()["relations"].items()) {
+    if (!described["on_workers"].flag()) continue;
+    for (const Node& number : described["holds"].items()) {
+      Watch& watch = list->watches.at(number.integer());
+      if (watch.rule.is_fine_grained())
+        watch.fault = "Citus's workers can't report which rows a statement reads or changes";
+    }
+  }
   for (const auto& [name, relation] : list->relations) {
     for (const Source& source : relation.sources)
       require_approval(list->watches[source.watch], relation, binding.catalog);

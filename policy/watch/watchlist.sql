@@ -40,6 +40,8 @@ SELECT json_build_object(
   'fingerprint', (:fingerprint),
   'relations', (SELECT json_agg(json_build_object(
       'oid', c.oid::bigint, 'schema', nspname, 'name', relname, 'kind', relkind, 'partition', relispartition,
+      -- A view may read any table.
+      'on_workers', trias_private.is_distributed(c.oid) OR (relkind = 'v' AND trias_private.has_citus()),
       'homonyms', (SELECT count(*) > 1 FROM pg_class h WHERE h.relname = c.relname),
       'named_by', ARRAY(SELECT watch FROM named WHERE oid = c.oid),
       'part_of', ARRAY(SELECT watch FROM parts WHERE oid = c.oid),
@@ -56,7 +58,7 @@ SELECT json_build_object(
     FROM reached JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace),
   'routines', (SELECT json_agg(json_build_object('name', proname, 'body', CASE
       WHEN prokind = 'a' THEN concat_ws(' ', aggtransfn, aggfinalfn)
-      WHEN prosrc = '' THEN pg_get_function_sqlbody(p.oid) ELSE prosrc END))
+      WHEN prosrc = '' THEN trias_private.standard_body(p.oid) ELSE prosrc END))
     FROM pg_proc p LEFT JOIN pg_aggregate ON aggfnoid = p.oid
     WHERE p.oid >= 16384 AND (prokind = 'a' OR prolang NOT IN (12, 13))
       AND pronamespace NOT IN ('trias'::regnamespace, 'trias_private'::regnamespace)),

@@ -5,6 +5,7 @@
 #include <boost/json/parse.hpp>
 
 #include "crypto/primitives.hpp"
+#include "policy/install/roles.hpp"
 #include "policy/refusal.hpp"
 #include "policy/sql/quote.hpp"
 #include "proxy/adopt/steps.hpp"
@@ -103,9 +104,8 @@ void Adoption::take_role(const std::vector<std::string>& row, std::optional<std:
   }
   script_ += fmt::format("ALTER ROLE {} PASSWORD {};\n", policy::quote_name(role.name),
                          policy::quote_literal(jurisdiction_.secrets.engine_verifier(role.name)));
-  // pg_stat_activity would show a role's statements, with their values, to its members.
-  if (row[role_has_members] == "t")
-    script_ += fmt::format("ALTER ROLE {} SET track_activities = off;\n", policy::quote_name(role.name));
+  script_ += policy::join_role_script(role.name);
+  if (row[role_has_members] == "t") script_ += policy::hide_activity_script(role.name);
 }
 
 void Adoption::find_objects() {

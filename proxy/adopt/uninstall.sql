@@ -9,6 +9,7 @@ BEGIN
       FROM trias_private.bindings JOIN pg_class c ON c.oid = relid WHERE label_sql <> '' LOOP
     EXECUTE statement;
   END LOOP;
+  PERFORM trias_private.fit_all_statistics('{}', false);
   -- No dependency records these, so a row type would be left with functions that are gone.
   IF to_regproc('trias_private.row_send') IS NOT NULL THEN
     UPDATE pg_type SET typsend = 'record_send', typreceive = 'record_recv' WHERE typsend = to_regproc('trias_private.row_send');

@@ -10,6 +10,7 @@
 #include "audit/log.hpp"
 #include "crypto/primitives.hpp"
 #include "crypto/signature.hpp"
+#include "policy/install/roles.hpp"
 #include "policy/refusal.hpp"
 #include "policy/sql/quote.hpp"
 #include "proxy/cli/certificate.hpp"
@@ -18,6 +19,8 @@
 #include "proxy/control/authenticator.hpp"
 #include "proxy/control/private_file.hpp"
 #include "proxy/engine/control_connection.hpp"
+#include "proxy/govern/citus.hpp"
+#include "proxy/govern/upstream.hpp"
 #include "proxy/keys/custody.hpp"
 
 namespace trias::proxy {
@@ -70,6 +73,8 @@ void create_administrator(ControlConnection& engine, Store& store, const Secrets
   engine.run(fmt::format("CREATE ROLE {} LOGIN {} PASSWORD {}", quote_name(name),
                          administrator.role == AdminRole::data ? "CREATEDB" : "NOCREATEDB",
                          quote_literal(secrets.engine_verifier(name))));
+  engine.run(policy::join_role_script(name));
+  give_citus_passwords(engine, secrets, {name});
   store.put_account(
       {.name = name,
        .role_oid = static_cast<std::uint32_t>(std::stoul(engine.query(find_role, {name}).at(0).at(0))),
@@ -106,6 +111,29 @@ void set_up_bundled(const ServerFolder& folder, const Settings& settings, const 
   create_private_file(folder.settings_file(), settings.text());
 }
 
+// Whether anyone has made something in it, other than by adding an extension.
+bool is_in_use(ControlConnection& database) {
+  return !database
+              .run(
+                  "SELECT FROM pg_depend d JOIN pg_namespace n "
+                  "ON refclassid = n.tableoid AND refobjid = n.oid "
+                  "WHERE objid >= 16384 AND nspname !~ '^pg_' AND classid <> 'pg_extension'::regclass "
+                  "AND NOT EXISTS (SELECT FROM pg_depend e WHERE (e.classid, e.objid) = (d.classid, d.objid) "
+                  "AND e.deptype = 'e') LIMIT 1")
+              .empty();
+}
+
+void give_database(ControlConnection& engine, const std::string& database, const std::string& administrator) {
+  const std::string grantee = quote_name(administrator) + " WITH GRANT OPTION";
+  engine.run(fmt::format("GRANT ALL ON DATABASE {} TO {}", quote_name(database), grantee));
+  // Before PostgreSQL 15 it is the first superuser's, and open to all.
+  if (!engine
+           .run("SELECT FROM pg_namespace WHERE nspname = 'public' "
+                "AND has_schema_privilege(oid, 'CREATE WITH GRANT OPTION')")
+           .empty())
+    engine.run("GRANT ALL ON SCHEMA public TO " + grantee);
+}
+
 // The commit comes last, because it alone can't be undone by removing the folder.
 void set_up_upstream(const ServerFolder& folder, const Settings& settings, const FirstSecrets& first,
                      const StopSignals& signals) {
@@ -115,11 +143,7 @@ void set_up_upstream(const ServerFolder& folder, const Settings& settings, const
   ControlConnection engine(upstream, upstream.database);
   engine.run("BEGIN");
   create_administrators(engine, folder, Secrets(folder.root_key()), first);
-  const std::string grantee = quote_name(first.data.name) + " WITH GRANT OPTION";
-  engine.run(fmt::format("GRANT ALL ON DATABASE {} TO {}", quote_name(upstream.database), grantee));
-  if (!engine.run("SELECT 1 FROM pg_namespace WHERE nspname = 'public'").empty()) {
-    engine.run("GRANT ALL ON SCHEMA public TO " + grantee);
-  }
+  if (!is_in_use(engine)) give_database(engine, upstream.database, first.data.name);
   signals.throw_if_received();
   create_private_file(folder.settings_file(), settings.text());
   engine.run("COMMIT");

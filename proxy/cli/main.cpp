@@ -90,7 +90,7 @@ void add_server_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* command = app.add_subcommand("init", "Make a server's folder, keys and three administrators");
   command->add_option("DIR", arguments.folder, "A new or empty folder")->required()->check(not_empty());
   add_ports(*command, arguments);
-  command->add_option("--upstream", arguments.upstream, "Govern this PostgreSQL, by a superuser's URL");
+  command->add_option("--upstream", arguments.upstream, "Govern this PostgreSQL, as the URL's role");
   add_master_options(*command, "--master-key", arguments.master);
   add_fixed_option(*command, "--datanodes", "0");
   add_fixed_option(*command, "--replicas", "1");

@@ -17,6 +17,7 @@
 #include "proxy/backup/recovery_key.hpp"
 #include "proxy/engine/control_connection.hpp"
 #include "proxy/govern/jurisdiction.hpp"
+#include "proxy/govern/upstream.hpp"
 #include "proxy/keys/custody.hpp"
 #include "proxy/session/io_thread.hpp"
 #include "proxy/session/session.hpp"
@@ -90,20 +91,6 @@ void BundledEngine::create(const ServerFolder& folder, const Secrets& secrets) {
 }
 
 std::string audit_seed(const Secrets& secrets) { return secrets.key_for("audit signing"); }
-
-void check_upstream(const EngineAddress& upstream) {
-  const std::string advice = fmt::format(
-      "the upstream role {} lacks the SUPERUSER attribute, which Trias needs to manage roles and "
-      "install row security",
-      upstream.user);
-  try {
-    if (ControlConnection(upstream, upstream.database).run("SHOW is_superuser").at(0).at(0) == "on") return;
-  } catch (const EngineError& error) {
-    throw std::runtime_error(fmt::format("can't use the upstream at {} port {}: {}", upstream.host_list(),
-                                         upstream.port_list(), error.what()));
-  }
-  throw std::runtime_error(advice);
-}
 
 // In the order in which they start. They stop in the reverse one.
 struct Server::Parts {

@@ -29,9 +29,6 @@ class BundledEngine {
 // What the key that signs the audit log derives from.
 std::string audit_seed(const Secrets& secrets);
 
-// Throws unless the upstream can be reached, as a role that may do all that Trias needs.
-void check_upstream(const EngineAddress& upstream);
-
 // Serves both ports for as long as it exists. The caller holds the folder's lock.
 class Server {
  public:

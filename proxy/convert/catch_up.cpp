@@ -24,6 +24,7 @@ constexpr std::string_view take_turn = "LOCK TABLE trias_private.convert_leaves 
 }  // namespace
 
 void Conversion::Work::catch_up(const Progress& progress) {
+  if (!is_online()) return refuse_obstacles();
   convert::with_settings(connection_, convert::courteous_settings(), [&] {
     std::uint64_t replayed_before = UINT64_MAX;
     while (true) {

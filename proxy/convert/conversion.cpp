@@ -80,6 +80,10 @@ void Conversion::Work::install() {
                     {std::to_string(convert::work_format), convert::changes_json(changes_)});
 }
 
+bool Conversion::Work::is_online() {
+  return connection_.run("SELECT trias_private.convert_is_online()")[0][0] == "t";
+}
+
 std::vector<Conversion::Work::Leaf> Conversion::Work::survey() {
   std::vector<Leaf> leaves;
   for (const auto& row : connection_.run("SELECT * FROM trias_private.convert_survey()")) {

@@ -47,8 +47,10 @@ void with_settings(ControlConnection& connection, const Settings& settings,
                    const std::function<void()>& work) {
   const bool local = connection.in_transaction();
   const auto set = [&](const std::string& name, const std::string& value) {
-    return fmt::format("current_setting('{0}'), set_config('{0}', {1}, {2})", name,
-                       policy::quote_literal(value), local);
+    const bool is_superusers = name == "deadlock_timeout" || name.starts_with("log_");
+    return fmt::format("current_setting('{0}'), CASE WHEN {3} THEN set_config('{0}', {1}, {2}) END", name,
+                       policy::quote_literal(value), local,
+                       is_superusers ? "current_setting('is_superuser')::boolean" : "true");
   };
   std::vector<std::string> calls;
   for (const auto& [name, value] : settings) calls.push_back(set(name, value));

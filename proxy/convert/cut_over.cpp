@@ -66,7 +66,7 @@ bool Conversion::Work::cut_over() {
   bool ready = false;
   convert::with_settings(connection_, convert::courteous_settings(), [&] {
     lock_relations();
-    const std::vector<Leaf> leaves = survey();
+    const std::vector<Leaf> leaves = is_online() ? survey() : std::vector<Leaf>();
     ready = std::ranges::all_of(leaves, [&](const Leaf& leaf) { return is_ready(leaf); }) &&
             obstacles().empty() && replay_rest(leaves);
     if (ready) replace_tables();
@@ -138,7 +138,12 @@ bool Conversion::Work::replay_rest(const std::vector<Leaf>& leaves) {
 
 void Conversion::Work::replace_tables() {
   const std::vector<Constant> constants = convert_constants(connection_, changes_);
-  connection_.run("SELECT trias_private.convert_cut_over()");
+  if (is_online()) {
+    connection_.run("SELECT trias_private.convert_cut_over()");
+  } else {
+    rewrite_tables();
+  }
+  connection_.run("SELECT trias_private.convert_list_for_purge()");
   for (const Constant& constant : constants) set_default(connection_, constant);
   connection_.run(convert::discard_script());
 }

@@ -79,6 +79,10 @@ BEGIN
   UPDATE pg_proc SET procost = procost WHERE oid >= 16384
     AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql')
     AND pronamespace::regnamespace::text NOT IN ('trias', 'trias_private');
+END $$;
+
+CREATE FUNCTION trias_private.convert_list_for_purge() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
   CREATE TABLE IF NOT EXISTS trias_private.converted (relid oid NOT NULL);
   INSERT INTO trias_private.converted SELECT DISTINCT relid FROM trias_private.convert_targets()
     JOIN pg_class c ON c.oid = relid WHERE NOT relispartition;

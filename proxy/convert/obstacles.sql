@@ -129,7 +129,7 @@ of_dependents(number, classid, objid, reason) AS (
                   WHEN depth >= 200 THEN 'it is defined in terms of itself' END
       FROM pg_rewrite w JOIN pg_class c ON c.oid = ev_class WHERE w.oid = objid)
     WHEN 'pg_statistic_ext'::regclass THEN (
-      SELECT 'it keeps statistics on expressions' FROM pg_statistic_ext WHERE oid = objid AND stxexprs IS NOT NULL)
+      SELECT 'it keeps statistics on expressions' FROM pg_statistic_ext WHERE oid = objid AND 'e' = ANY (stxkind))
     WHEN 'pg_constraint'::regclass THEN (SELECT unknown FROM pg_constraint WHERE oid = objid AND conrelid = 0)
     WHEN 'pg_trigger'::regclass THEN NULL
     WHEN 'pg_policy'::regclass THEN NULL
@@ -139,8 +139,22 @@ of_dependents(number, classid, objid, reason) AS (
     ELSE unknown END
   FROM dependents, text('it depends on the column''s type, and can''t be carried over') AS unknown),
 
+-- rewrite.sql drops these views, and makes them again with their own rules and triggers.
+of_remade_views(number, classid, objid, reason) AS (
+  SELECT number, 'pg_class'::regclass::oid, view, CASE
+    WHEN NOT pg_has_role(relowner, 'USAGE') THEN 'it must be made again, and the control role is no member of its owner'
+    WHEN NOT has_schema_privilege(relnamespace, 'CREATE')
+      THEN 'it must be made again, and the control role lacks CREATE on its schema' END
+  FROM remade JOIN pg_class c ON c.oid = view
+  UNION ALL SELECT number, classid, objid, format('it depends on view %s, which must be made again', view::regclass)
+  FROM remade JOIN pg_type t ON typrelid = view
+  JOIN pg_depend ON deptype = 'n' AND (refclassid, refobjid) IN (
+    ('pg_class'::regclass, view), ('pg_type'::regclass, t.oid), ('pg_type'::regclass, typarray))
+  WHERE NOT EXISTS (SELECT FROM pg_rewrite WHERE (classid, objid) = (tableoid, oid) AND ev_class IN (SELECT view FROM remade))
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE (classid, objid) = (tableoid, oid) AND tgrelid IN (SELECT view FROM remade))),
+
 obstacles AS (
-  TABLE of_tables UNION TABLE of_indexes UNION TABLE of_foreign_keys UNION TABLE of_dependents
+  TABLE of_remade_views UNION TABLE of_tables UNION TABLE of_indexes UNION TABLE of_foreign_keys UNION TABLE of_dependents
   UNION SELECT o.* FROM of_opaque_values o JOIN changes USING (number) WHERE opaque)
 
 -- A view goes by its own name, and not by its rule's.

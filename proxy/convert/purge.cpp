@@ -41,8 +41,13 @@ void purge_old_values(ControlConnection& connection) {
       convert::with_retries([&] { connection.run(fmt::format("VACUUM FULL {}", catalog)); });
   });
   // A checkpoint removes the segments before the one in which it starts, and the tables' emptied files.
-  connection.run("SELECT pg_switch_wal()");
-  connection.run("CHECKPOINT");
+  for (const char* statement : {"SELECT pg_switch_wal()", "CHECKPOINT"}) {
+    try {
+      connection.run(statement);
+    } catch (const EngineError& error) {
+      if (error.sqlstate != "42501") throw;  // then the engine does it in its own time
+    }
+  }
 }
 
 }  // namespace trias::proxy

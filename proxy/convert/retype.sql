@@ -216,7 +216,8 @@ END $$;
 
 -- Leaves strings and quoted names alone.
 CREATE FUNCTION trias_private.convert_replace_in_sql(printed text, pattern text, replacement text) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN (SELECT string_agg(CASE WHEN piece[1] ~ '^[''"]' THEN piece[1]
-                               ELSE regexp_replace(piece[1], pattern, replacement, 'g') END, '' ORDER BY position)
-        FROM regexp_matches(printed, '''[^'']*''|"[^"]*"|[^''"]+', 'g') WITH ORDINALITY AS m(piece, position));
+LANGUAGE sql IMMUTABLE AS $$
+  SELECT string_agg(CASE WHEN piece[1] ~ '^[''"]' THEN piece[1]
+                         ELSE regexp_replace(piece[1], pattern, replacement, 'g') END, '' ORDER BY position)
+  FROM regexp_matches(printed, '''[^'']*''|"[^"]*"|[^''"]+', 'g') WITH ORDINALITY AS m(piece, position)
+$$;

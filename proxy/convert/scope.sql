@@ -37,6 +37,18 @@ dependents AS MATERIALIZED (
   SELECT number, classid, objid, max(relid) AS view, max(depth) AS depth FROM reach WHERE classid <> 0
   GROUP BY 1, 2, 3),
 
+-- Shadows take a superuser, and scans of a range of pages. Otherwise ordinary DDL rewrites the tables.
+method(is_online) AS (
+  SELECT current_setting('is_superuser')::boolean AND current_setting('server_version_num')::integer >= 140000),
+
+-- The views that such DDL can't leave standing.
+remade(number, view, depth) AS (
+  SELECT number, view, 1 FROM dependents, method WHERE view IS NOT NULL AND NOT is_online
+  UNION SELECT number, ev_class, depth + 1 FROM remade
+  JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = view AND classid = 'pg_rewrite'::regclass
+  JOIN pg_rewrite w ON w.oid = objid AND ev_type = '1' AND ev_class <> view
+  JOIN pg_class c ON c.oid = ev_class AND relkind = 'v' WHERE depth < 200),
+
 indexes AS MATERIALIZED (
   SELECT t.number, t.attnum, t.atttypid, i.* FROM targets t JOIN pg_index i ON indrelid = relid
   WHERE attnum = ANY (indkey) OR concat(indexprs, indpred) ~ format(':varattno (0|%s) ', attnum)),

@@ -26,6 +26,9 @@ constexpr std::string_view retype_sql =
 constexpr std::string_view cut_over_sql =
 #include "proxy/convert/cut_over.sql.inc"
     ;
+constexpr std::string_view rewrite_sql =
+#include "proxy/convert/rewrite.sql.inc"
+    ;
 constexpr std::string_view discard_sql =
 #include "proxy/convert/discard.sql.inc"
     ;
@@ -65,7 +68,10 @@ std::string obstacles_query() {
 }
 
 std::string install_script() {
-  return fmt::format("{}{}{}", shadows_sql, retype_sql, cut_over_sql) +
+  return fmt::format("{}{}{}{}", shadows_sql, retype_sql, cut_over_sql, rewrite_sql) +
+         scope_function("is_online", "is_online boolean", "TABLE method") +
+         scope_function("remade", "view oid, depth integer",
+                        "SELECT view, max(depth) FROM remade GROUP BY 1") +
          scope_function("targets",
                         "number integer, top oid, name name, type text, declared text, relid oid, "
                         "attnum smallint, atttypid oid, depth integer",

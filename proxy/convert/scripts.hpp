@@ -9,7 +9,7 @@
 namespace trias::proxy::convert {
 
 // Of what shadows.sql stores. Work in another format is discarded.
-inline constexpr int work_format = 1;
+inline constexpr int work_format = 2;
 
 // The changes as scope.sql takes them, numbered by their positions.
 std::string changes_json(const std::vector<ColumnChange>& changes);

@@ -70,6 +70,25 @@ std::string column_array(const ControlConnection::BinaryRows& rows, std::size_t 
 
 }  // namespace
 
+void pass_through_proxy(ControlConnection& connection, const std::string& query,
+                        const std::vector<Passage>& columns, const std::string& store) {
+  connection.run("DECLARE trias_convert NO SCROLL CURSOR FOR " + query);
+  for (std::size_t wanted = 16;;) {
+    const auto rows = connection.query_binary(fmt::format("FETCH {} FROM trias_convert", wanted), {});
+    if (rows.empty()) break;
+    std::vector<std::string> arrays;
+    std::size_t bytes = 0;
+    for (const Passage& column : columns) {
+      arrays.push_back(column_array(rows, arrays.size(), column.type, column.change));
+      bytes += arrays.back().size();
+    }
+    connection.query_binary(store, arrays);
+    wanted = std::clamp<std::size_t>(rows.size() * bytes_wanted_in_fetch / std::max<std::size_t>(bytes, 1), 1,
+                                     std::min(wanted * 8, most_rows_fetched));
+  }
+  connection.run("CLOSE trias_convert");
+}
+
 Transfer::Transfer(ControlConnection& connection, const std::vector<ColumnChange>& changes,
                    const std::string& leaf)
     : connection_(connection), leaf_(leaf) {
@@ -135,28 +154,16 @@ void Transfer::carry(const std::string& condition) {
 void Transfer::carry_through_proxy(const std::string& condition) {
   std::string read = "t.ctid";
   std::string given = "unnest($1::tid[]) AS place";
+  std::vector<Passage> columns{{tid_oid, nullptr}};
   for (std::size_t index = 0; index < passing_.size(); ++index) {
+    columns.push_back({passing_[index].type_oid, passing_[index].change});
     read += ", t." + passing_[index].name;
     given += fmt::format(", unnest(${}::{}[]) AS value_{}", index + 2, passing_[index].type, index + 1);
   }
   const std::string store =
       store_statement(fmt::format("(SELECT {}) given JOIN ONLY {} t ON t.ctid = given.place", given, table_));
-  connection_.run(fmt::format("DECLARE trias_convert NO SCROLL CURSOR FOR SELECT {} FROM ONLY {} t WHERE {}",
-                              read, table_, condition));
-  for (std::size_t wanted = 16;;) {
-    const auto rows = connection_.query_binary(fmt::format("FETCH {} FROM trias_convert", wanted), {});
-    if (rows.empty()) break;
-    std::vector<std::string> arrays{column_array(rows, 0, tid_oid, nullptr)};
-    std::size_t bytes = arrays[0].size();
-    for (const Passing& column : passing_) {
-      arrays.push_back(column_array(rows, arrays.size(), column.type_oid, column.change));
-      bytes += arrays.back().size();
-    }
-    connection_.query_binary(store, arrays);
-    wanted = std::clamp<std::size_t>(rows.size() * bytes_wanted_in_fetch / bytes, 1,
-                                     std::min(wanted * 8, most_rows_fetched));
-  }
-  connection_.run("CLOSE trias_convert");
+  pass_through_proxy(connection_, fmt::format("SELECT {} FROM ONLY {} t WHERE {}", read, table_, condition),
+                     columns, store);
 }
 
 std::string Transfer::store_statement(const std::string& source) const {

@@ -9,6 +9,14 @@
 
 namespace trias::proxy::convert {
 
+struct Passage {
+  std::uint32_t type;          // as it is stored
+  const ColumnChange* change;  // none if it stays as it is
+};
+// Reads a query in batches, and runs `store` on each, with an array parameter for each column.
+void pass_through_proxy(ControlConnection& connection, const std::string& query,
+                        const std::vector<Passage>& columns, const std::string& store);
+
 // Page numbers, without the last.
 struct Pages {
   std::uint64_t begin = 0;

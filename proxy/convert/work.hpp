@@ -1,4 +1,4 @@
-// The state of one conversion. catch_up.cpp and cut_over.cpp each hold a half of what it does.
+// The state of one conversion. catch_up.cpp, cut_over.cpp and rewrite.cpp each hold a part of what it does.
 #pragma once
 
 #include <chrono>
@@ -41,6 +41,7 @@ class Conversion::Work {
   };
 
   void install();
+  bool is_online();
   std::vector<Leaf> survey();
   std::vector<Twin> missing_twins(const Leaf& leaf);
   ControlConnection::Rows obstacles();
@@ -55,6 +56,7 @@ class Conversion::Work {
   bool is_ready(const Leaf& leaf);
   bool replay_rest(const std::vector<Leaf>& leaves);
   void replace_tables();
+  void rewrite_tables();
 
   ControlConnection& connection_;
   std::vector<ColumnChange> changes_;

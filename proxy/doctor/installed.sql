@@ -2,7 +2,7 @@
 -- removes it. Only what has the last is out of place when a fresh installation lacks it.
 WITH schemas AS (SELECT * FROM pg_namespace WHERE nspname IN ('trias', 'trias_private')),
 tables AS (
-  SELECT * FROM pg_class WHERE relnamespace IN (SELECT oid FROM schemas) AND relkind = 'r' AND relname !~ '^convert'),
+  SELECT * FROM pg_class WHERE relnamespace IN (SELECT oid FROM schemas) AND relkind = 'r' AND relname !~ '^(convert|broadcast)'),
 routines AS (SELECT * FROM pg_proc WHERE pronamespace IN (SELECT oid FROM schemas) AND prokind IN ('f', 'p')),
 owned(object, owner, acl, is_closed) AS (
   SELECT format('SCHEMA %I', nspname), nspowner, nspacl, true FROM schemas

@@ -3,25 +3,21 @@
 #include <fmt/core.h>
 
 #include "policy/install/stored_labels.hpp"
+#include "policy/install/withheld_statistics.hpp"
 #include "policy/refusal.hpp"
 #include "policy/rewrite/masks.hpp"
+#include "proxy/govern/citus.hpp"
+#include "proxy/govern/upstream.hpp"
 #include "proxy/login/standing.hpp"
 
 namespace trias::proxy {
 namespace {
 
-// Older engines lack SQL that Trias installs. Newer ones have RETURNING old.*, which it doesn't rewrite.
-constexpr int oldest_engine = 14;
-constexpr int newest_engine = 17;
-
 void add_schemas(ControlConnection& connection) {
+  check_engine(connection);
   const auto found = connection.run(
-      "SELECT count(*), count(*) FILTER (WHERE rolsuper), current_setting('server_version_num')::int / 10000 "
+      "SELECT count(*), count(*) FILTER (WHERE rolsuper OR rolname = current_user) "
       "FROM pg_namespace JOIN pg_roles r ON r.oid = nspowner WHERE nspname IN ('trias', 'trias_private')")[0];
-  if (const int engine = std::stoi(found[2]); engine < oldest_engine || engine > newest_engine) {
-    throw EngineError("0A000", fmt::format("the engine is PostgreSQL {}, but Trias needs one from {} to {}",
-                                           engine, oldest_engine, newest_engine));
-  }
   if (found[0] == "0") {
     connection.run(std::string(policy::schema_script()));
   } else if (found[1] != "2") {
@@ -38,12 +34,15 @@ void add_schemas(ControlConnection& connection) {
 
 }  // namespace
 
-Enforcement::Enforcement(ControlConnection& connection, const Secrets& secrets) : connection_(connection) {
+Enforcement::Enforcement(ControlConnection& connection, const Secrets& secrets)
+    : connection_(connection), secrets_(secrets) {
   // Of two that find the schemas missing, the second must wait for the first.
   connection_.run(
       "BEGIN; SET LOCAL lock_timeout = '10s'; SET LOCAL jit = off; "
       "SELECT pg_advisory_xact_lock(500135584114) WHERE to_regnamespace('trias_private') IS NULL");
+  begin_on_citus(connection_);
   add_schemas(connection_);
+  check_shards(connection_);
   connection_.run(
       policy::key_script("run", secrets.key_for("run")) +
       policy::key_script("pseudonym", secrets.key_for("pseudonym")).append(policy::test_order_script()));
@@ -94,6 +93,12 @@ std::vector<policy::Problem> Enforcement::check_data(const policy::Catalog& cata
   for (const auto& [oid, entry] : catalog.by_oid) {
     const policy::Relation& table = *entry;
     if (table.rule == nullptr) continue;
+    if (std::string fix = missing_ownership(connection_, table.oid); !fix.empty()) {
+      problems.push_back({table.rule->place,
+                          fmt::format("the control role can't act as the owner of {}", table.display()),
+                          fmt::format("Hand the table to data_admin, or run this on the engine: {}", fix)});
+      continue;
+    }
     for (const policy::Column& column : table.columns) {
       if (column.rule == nullptr || !column.rule->mask ||
           column.rule->mask->kind != policy::Mask::Kind::value)
@@ -110,20 +115,23 @@ std::vector<policy::Problem> Enforcement::check_data(const policy::Catalog& cata
 
 void Enforcement::install(const policy::Catalog& catalog, std::int64_t version, policy::Install scope,
                           bool relabels) {
-  // The owner gives the new labels, and is held to row security, for which the session's role counts.
   if (relabels) connection_.run(relabel_);
   connection_.run("DELETE FROM trias_private.bindings WHERE relid NOT IN (SELECT oid FROM pg_class);" +
                   clearances_script(*catalog.policy, version) + install_tables(catalog, scope).script +
-                  enrol_);
+                  statistics_script(catalog) + enrol_);
 }
 
 void Enforcement::set_claims(const Store& store, const policy::Policy& in_force) {
   std::map<std::string, std::uint32_t> holders;
+  policy::NameSet names;
   for (const Account& stored : store.accounts()) {
     const Account account = standing_under(in_force, stored);
+    names.insert(account.name);
     if (account.claimed && account.role == policy::AdminRole::none) holders[account.name] = account.role_oid;
   }
   connection_.run(policy::claims_script(holders));
+  give_citus_passwords(connection_, secrets_, names);
+  update_workers(connection_);
 }
 
 void Enforcement::commit() { connection_.run("COMMIT"); }

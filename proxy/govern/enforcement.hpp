@@ -32,6 +32,7 @@ class Enforcement {
   void check_labels(const policy::Relation& table, const policy::LabelScheme& scheme);
 
   ControlConnection& connection_;
+  const Secrets& secrets_;
   std::string relabel_;
   std::string enrol_;
 };

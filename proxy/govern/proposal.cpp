@@ -8,6 +8,7 @@
 #include "policy/catalog/encryption.hpp"
 #include "policy/decide/script.hpp"
 #include "policy/install/notes.hpp"
+#include "policy/install/withheld_statistics.hpp"
 #include "policy/model/changes.hpp"
 #include "policy/sql/quote.hpp"
 #include "proxy/govern/slots.hpp"
@@ -93,6 +94,8 @@ void Proposal::review(const std::string& database, bool locks, std::vector<polic
   const policy::Catalog& catalog = *part.catalog;
   if (catalog.problems.empty()) check_conversion(part, problems);
   if (catalog.rules.empty()) return;
+  for (const auto& row : part.connection.run(std::string(policy::lingering_statistics_query())))
+    part.lingering.push_back(row[0]);
   problems.insert(problems.end(), catalog.missing.begin(), catalog.missing.end());
   problems.insert(problems.end(), catalog.problems.begin(), catalog.problems.end());
   for (const policy::StoredCode& code : catalog.code) {
@@ -175,6 +178,7 @@ PolicyPlan Proposal::plan(const std::string& script) const {
     if (part.catalog->rules.empty()) continue;
     catalogs.push_back(part.catalog.get());
     for (std::string& note : policy::notes_on(*part.catalog)) plan.notes.push_back(std::move(note));
+    plan.notes.insert(plan.notes.end(), part.lingering.begin(), part.lingering.end());
   }
   if (catalogs.empty()) catalogs.push_back(nullptr);
   // A script doesn't say where it will run, and a digest holds in every database.

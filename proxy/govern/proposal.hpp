@@ -25,6 +25,7 @@ class Proposal {
     std::shared_ptr<Database> database;
     ControlConnection connection;
     Enforcement enforcement;
+    std::vector<std::string> lingering;  // notes on statistics that couldn't be removed
     std::shared_ptr<const policy::Catalog> catalog;
   };
 

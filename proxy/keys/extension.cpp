@@ -38,6 +38,12 @@ struct Installed {
 };
 
 Installed find_installed(ControlConnection& connection) {
+  if (connection.run("SHOW is_superuser")[0][0] != "on") {
+    throw EngineError(
+        "0A000",
+        "only a superuser can add the extension that a trusted engine needs; take trusted_engine out "
+        "of the policy");
+  }
   const auto row = connection.query(
       "SELECT current_setting('server_version_num')::integer / 10000,"
       "  encode(sha256(pg_read_binary_file($1, 0, $2, true)), 'hex'),"

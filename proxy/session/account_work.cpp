@@ -7,9 +7,11 @@
 
 #include "crypto/primitives.hpp"
 #include "policy/install/install.hpp"
+#include "policy/install/roles.hpp"
 #include "policy/rewrite/viewer.hpp"
 #include "policy/sql/quote.hpp"
 #include "proxy/control/authenticator.hpp"
+#include "proxy/govern/citus.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -89,16 +91,19 @@ std::string AccountWork::guard_script(const policy::RoleStatement& statement) co
 
 std::string AccountWork::script_for(const Change& change) const {
   const policy::RoleStatement& statement = change.statement;
-  std::string script = guard_script(statement) + statement.sql + ";\n";
+  std::string script = guard_script(statement);
+  const bool reuses_name =
+      statement.kind == RoleKind::create && seat_.jurisdiction.store.account(statement.roles[0]).has_value();
+  script += policy::citus_roles_script(statement, reuses_name) + statement.sql + ";\n";
   if (statement.kind == RoleKind::create || statement.kind == RoleKind::rename) {
     const std::string& name = final_name(statement);
     script += fmt::format("ALTER ROLE {} PASSWORD {};\n", quote_name(name),
                           quote_literal(seat_.jurisdiction.secrets.engine_verifier(name)));
   }
-  // pg_stat_activity would show a role's statements, with their values, to its members.
+  if (statement.kind == RoleKind::create) script += policy::join_role_script(statement.roles[0]);
+  if (statement.sets_login) script += policy::hide_activity_script(statement.roles[0]);
   for (const std::string& name : statement.granted) {
-    if (statement.grants)
-      script += fmt::format("ALTER ROLE {} SET track_activities = off;\n", quote_name(name));
+    if (statement.grants) script += policy::hide_activity_script(name);
   }
   return script + fmt::format("INSERT INTO trias_private.account_changes VALUES ('{}');", change.marker);
 }
@@ -143,6 +148,13 @@ Task<> AccountWork::close() {
                          policy::text_array(markers)))) {
       committed.insert(row[0]);
     }
+    // Before the accounts exist, so that none is let in that the workers would turn away.
+    policy::NameSet named;
+    for (const Change& change : changes) {
+      if (committed.contains(change.marker) && changes_login(change.statement))
+        named.insert(final_name(change.statement));
+    }
+    give_citus_passwords(connection, seat_.jurisdiction.secrets, named);
     policy::NameSet watched;
     seat_.jurisdiction.change_accounts([&](Store& store) {
       for (const Change& change : changes) {

@@ -7,6 +7,7 @@
 #include "policy/install/install.hpp"
 #include "policy/install/slots.hpp"
 #include "policy/install/stored_labels.hpp"
+#include "policy/install/withheld_statistics.hpp"
 #include "proxy/govern/slots.hpp"
 #include "proxy/session/new_columns.hpp"
 
@@ -45,6 +46,8 @@ Task<SchemaWork::CatalogPointer> SchemaWork::describe(ExecutionPointer on_behalf
 
 Task<> SchemaWork::check(const policy::Plan& plan, ExecutionPointer execution) {
   const CatalogPointer before = std::exchange(catalog_, nullptr);
+  if (const std::string script = policy::statistics_after_ddl_script(*before); !script.empty())
+    co_await seat_.run_as_control(script, {}, execution);
   CatalogPointer after = co_await describe(execution);
   policy::check_schema_change(plan, *before, *after);
   const bool has_fitted = co_await fit_new_columns(seat_, plan, *before, *after, execution);

@@ -32,11 +32,12 @@ def test_no_expression_meets_a_hidden_row(staff):
     staff["data_admin"].execute(
         "CREATE VIEW people AS SELECT id, name FROM staff; GRANT ALL ON people TO PUBLIC"
     )
+    fails = "id = 5 AND 1 / (name <> 'Iron Man')::int = 1"
     probes = [
-        "SELECT 1 FROM staff WHERE id = 5 AND name::int = 1",
-        "SELECT 1 FROM people WHERE id = 5 AND name::int = 1",
-        "UPDATE staff SET name = name WHERE id = 5 AND name::int = 1 RETURNING 1",
-        "DELETE FROM people WHERE id = 5 AND name::int = 1 RETURNING 1",
+        f"SELECT 1 FROM staff WHERE {fails}",
+        f"SELECT 1 FROM people WHERE {fails}",
+        f"UPDATE staff SET name = name WHERE {fails} RETURNING 1",
+        f"DELETE FROM people WHERE {fails} RETURNING 1",
     ]
     for account in ("hr_manager", "chengdu_manager", "spiderman"):
         for probe in probes:
@@ -82,7 +83,7 @@ def test_statistics_and_notices_describe_nothing_hidden(staff):
     assert rows(admin, "SELECT tablename FROM pg_stats WHERE schemaname = 'public'") == [("plain",)]
     assert rows(admin, "SELECT relname FROM pg_stat_user_tables WHERE schemaname = 'public'") == [("plain",)]
     refusal(admin, "SELECT pg_stat_get_live_tuples('staff'::regclass)")
-    assert [notice for notice in notices if not notice.startswith("skipping")] == []
+    assert [notice for notice in notices if "skipping" not in notice] == []
 
 
 def test_new_rows_get_the_write_label_by_every_path(staff):

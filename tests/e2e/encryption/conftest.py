@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from harness.outside import OUTSIDE
 from harness.scene import Scene
 
 _numbers = itertools.count(1)
@@ -35,14 +36,17 @@ def new_scene(server):
 
 @pytest.fixture
 def trusted(server):
+    if OUTSIDE:
+        pytest.skip("needs the bundled engine: it is trusted with keys")
     yield new_scene(server)
     server.close_connections()
 
 
 @pytest.fixture
-def untrusted(upstream_server):
-    yield new_scene(upstream_server)
-    upstream_server.close_connections()
+def untrusted(request):
+    server = request.getfixturevalue("server" if OUTSIDE else "upstream_server")
+    yield new_scene(server)
+    server.close_connections()
 
 
 @pytest.fixture(params=["trusted", "untrusted"])

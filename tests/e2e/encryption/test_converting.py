@@ -101,6 +101,7 @@ def files_with(folder, text):
     return run("grep", "-rlaF", text, folder, check=False).stdout.split()
 
 
+@pytest.mark.bundled("it searches the engine's files")
 def test_a_conversion_resumes_after_a_kill_and_leaves_no_plaintext(own_server):
     scene = Scene(own_server, "trias").load(PEOPLE.format(count=100_000), PLAIN)
     assert files_with(own_server.folder, "canary")
@@ -168,6 +169,7 @@ def small(own_server):
     return scene
 
 
+@pytest.mark.bundled("it computes on encrypted columns")
 def test_values_outlast_restarts_and_a_new_master_key(small):
     server = small.server
     server.cli("keys", "rotate", "--master")

@@ -85,7 +85,7 @@ def test_the_rest_is_refused(opaque):
     assert opaque.stored("SELECT * FROM staff") == before
 
 
-def test_neither_keys_nor_values_reach_the_engine(opaque, upstream):
+def test_neither_keys_nor_values_reach_the_engine(opaque):
     with opaque.server.direct() as direct:
         direct.execute(f"ALTER DATABASE {opaque.database} SET log_statement = 'all'")
     app = opaque.connect("app")
@@ -93,7 +93,7 @@ def test_neither_keys_nor_values_reach_the_engine(opaque, upstream):
         "INSERT INTO staff (id, name, phone, note) VALUES (3, 'visible', 'canary-a', %s)", ("canary-b",)
     )
     assert value(app, "SELECT phone FROM staff WHERE note = %s", ("canary-b",)) == "canary-a"
-    log = upstream.daemon.output()
+    log = opaque.server.engine_log()
     assert "visible" in log and "canary" not in log and b"canary".hex() not in log
     assert opaque.stored("SELECT FROM pg_proc WHERE proname = 'accept_keys'") == []
 

@@ -46,6 +46,14 @@ class Scene:
         self.apply()
         return self
 
+    def load_approving(self, schema: str, policy: str) -> None:
+        """The same, for a schema with stored code, all of which is approved."""
+        try:
+            self.load(schema, policy)
+        except RuntimeError as refused:
+            self.policy["approved"] = re.findall(r"sha256:\w{64}", str(refused))
+            self.apply()
+
     def text(self) -> str:
         qualified = {
             section: {f"{self.database}.{name}": rule for name, rule in self.policy[section].items()}

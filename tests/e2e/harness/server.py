@@ -24,6 +24,8 @@ class Server:
     def __init__(self, folder: Path, upstream: str | None = None) -> None:
         self.folder = folder
         self.upstream = upstream
+        self.direct_url = upstream
+        self.engine_log_file: Path | None = folder / "engine/server.log"
         self.database = psycopg.conninfo.conninfo_to_dict(upstream)["dbname"] if upstream else "trias"
         self.port = free_port()
         self.admin_port = free_port()
@@ -72,7 +74,7 @@ class Server:
         return self.daemon.output()
 
     def engine_log(self) -> str:
-        return (self.folder / "engine/server.log").read_text(errors="replace")
+        return self.engine_log_file.read_text(errors="replace") if self.engine_log_file else ""
 
     def conninfo(self, user: str, database: str | None = None, **options: Any) -> str:
         defaults: dict[str, Any] = {
@@ -108,8 +110,8 @@ class Server:
     def direct(self, database: str | None = None) -> Connection:
         """A superuser's connection to the engine, around the proxy."""
         name = database or self.database
-        if self.upstream:
-            return self._opened(psycopg.connect(self.upstream, dbname=name, autocommit=True))
+        if self.direct_url:
+            return self._opened(psycopg.connect(self.direct_url, dbname=name, autocommit=True))
         root_key = base64.b64decode((self.folder / "keys/root.key").read_text().split()[2])
         password = hmac.digest(root_key, b"key:control role", "sha256").hex()
         sockets = os.open(self.folder / "engine/socket", os.O_RDONLY)  # its path may be too long for a socket

@@ -6,8 +6,9 @@ from typing import Any
 
 import psycopg
 
+from .outside import PROGRAMS, add_customer
 from .postgres import Postgres
-from .processes import Completed, run
+from .processes import POSTGRES_PROGRAMS, Completed, run
 from .server import ADMINISTRATORS, Connection, Server
 
 SCHEMA = """
@@ -44,24 +45,28 @@ tables:
 def dump(postgres: Postgres, database: str) -> list[str]:
     """The roles and the schema as they are, and the rows in order of their text."""
     url = postgres.url(database)
-    lines = run("pg_dumpall", "--roles-only", "-d", url).stdout.splitlines()
-    lines += run("pg_dump", "--schema-only", "--create", url).stdout.splitlines()
-    lines += sorted(run("pg_dump", "--data-only", url).stdout.splitlines())
+    lines = run(postgres.programs / "pg_dumpall", "--roles-only", "-d", url).stdout.splitlines()
+    lines += run(postgres.programs / "pg_dump", "--schema-only", "--create", url).stdout.splitlines()
+    lines += sorted(run(postgres.programs / "pg_dump", "--data-only", url).stdout.splitlines())
     return [line for line in lines if "restrict " not in line]  # each dump has a random key
 
 
 class Shop:
     """The role app owns the database. ada reads it as one of the readers, and stranger has no part in it."""
 
-    def __init__(self, folder: Path) -> None:
-        self.postgres = Postgres()
-        self.server = Server(folder / "server", self.postgres.url("shop"))
-        with self.postgres.connect() as connection:
+    def __init__(self, folder: Path, is_managed: bool = False) -> None:
+        """If it is managed, all was made by customer, who is no superuser and becomes the control role."""
+        self.postgres = Postgres(programs=PROGRAMS if is_managed else POSTGRES_PROGRAMS)
+        url = add_customer(self.postgres, "shop") if is_managed else self.postgres.url("shop")
+        self.server = Server(folder / "server", url)
+        with psycopg.connect(url, dbname="postgres", autocommit=True) as connection:
             connection.execute("CREATE ROLE readers")
             for name in ("app", "ada", "stranger"):
                 self.server.passwords[name] = f"{name}-password"
                 connection.execute(f"CREATE USER {name} PASSWORD '{name}-password'")
             connection.execute("GRANT readers TO ada")
+            if is_managed:
+                connection.execute("GRANT app TO customer")
             connection.execute("CREATE DATABASE shop OWNER app")
         with self.directly("app") as connection:
             connection.execute(SCHEMA)

@@ -39,13 +39,19 @@ def firm(scene):
     return scene.load(SCHEMA, POLICY)
 
 
+def if_it_merges(scene, statement):
+    return [statement] if scene["clerk"].info.server_version >= 150000 else []
+
+
 def test_a_column_that_is_weighed_against_a_masked_one_keeps_its_value(firm):
     for statement in [
         *(f"UPDATE emp SET {column} = {{}}" for column in ("bonus", "rent", "hours", "days", "loan")),
         "UPDATE bonuses SET extra = {}",
         "UPDATE renamed SET bonus = {}",
         "INSERT INTO emp (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET bonus = {}",
-        "MERGE INTO emp USING (SELECT) s ON true WHEN MATCHED THEN UPDATE SET bonus = {}",
+        *if_it_merges(
+            firm, "MERGE INTO emp USING (SELECT) s ON true WHEN MATCHED THEN UPDATE SET bonus = {}"
+        ),
     ]:
         assert (
             len({refusal(firm["clerk"], statement.format(guess)) for guess in (2, 500, -(2**31) + 1)}) == 1

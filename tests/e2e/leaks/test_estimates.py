@@ -4,6 +4,8 @@ import pytest
 from harness.checks import rows
 from harness.scene import Scene
 
+pytestmark = pytest.mark.bundled("it tests the engine's own library")
+
 SCHEMA = """
 CREATE TABLE item (id int PRIMARY KEY, owner int, n int, word text, basket int, label text)
   WITH (autovacuum_enabled = off);

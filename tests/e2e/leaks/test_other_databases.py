@@ -3,6 +3,8 @@
 import pytest
 from harness.checks import failure, rows, value
 
+pytestmark = pytest.mark.bundled("it tests the engine's own library")
+
 SCHEMA = """
 CREATE TABLE item (word text, label text) WITH (autovacuum_enabled = off);
 INSERT INTO item SELECT CASE WHEN n <= 500 THEN 'common' ELSE 'w' || n END, 'top'

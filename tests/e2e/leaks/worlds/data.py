@@ -2,6 +2,7 @@
 
 import random
 
+from harness.outside import OUTSIDE
 from psycopg import sql
 
 TABLES = """
@@ -63,7 +64,8 @@ def policy(databases, without=None):
         for database in databases if name != without else []:
             entry = tables.setdefault(f"{database}.{table}", {})
             (entry if part == "rows" else entry.setdefault("columns", {}))[part] = dict(rule)
-    for database in databases:
+    # The statements compute on it, which takes a trusted engine.
+    for database in [] if OUTSIDE else databases:
         tables[f"{database}.public.person"]["columns"].setdefault("pay", {})["encrypt"] = "randomized"
     return {
         "version": 1,
