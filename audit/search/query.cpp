@@ -21,8 +21,7 @@ bool has_text(const Condition& condition, std::string_view text) {
 // `staff` stands for `public.staff` too, and `salary` for `public.staff.salary`. SQL's quotes may be left
 // out.
 bool has_qualified(const Condition& condition, std::string_view name) {
-  if (name.find('"') != std::string_view::npos &&
-      has_qualified(condition, boost::erase_all_copy(std::string(name), "\"")))
+  if (name.contains('"') && has_qualified(condition, boost::erase_all_copy(std::string(name), "\"")))
     return true;
   while (!has_text(condition, name)) {
     const std::size_t dot = name.find('.');

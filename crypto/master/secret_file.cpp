@@ -45,8 +45,7 @@ Secret read_secret_file(const std::filesystem::path& file, std::string_view what
   if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) throw fault("is open to other users; give it mode 0600");
   const std::string_view text = room.view().substr(0, size);
   if (text.size() > largest_file) throw fault(fmt::format("is longer than {} bytes", largest_file));
-  if (text.find('\0') != std::string_view::npos || text.starts_with("\xFF\xFE") ||
-      text.starts_with("\xFE\xFF")) {
+  if (text.contains('\0') || text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw fault("is not UTF-8 text");
   }
   if (without_editor_marks(text).empty()) throw fault("is empty");

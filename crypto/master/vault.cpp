@@ -52,9 +52,9 @@ std::string checked_address(std::string address) {
 // These go into a URL or a header as they are.
 void check_name(std::string_view what, const std::string& name, std::string_view punctuation) {
   const auto allowed = [&](char c) {
-    return is_printable(c) && (std::isalnum(c) != 0 || punctuation.find(c) != std::string_view::npos);
+    return is_printable(c) && (std::isalnum(c) != 0 || punctuation.contains(c));
   };
-  if (name.empty() || name[0] == '/' || ("/" + name).find("/.") != std::string::npos ||
+  if (name.empty() || name[0] == '/' || ("/" + name).contains("/.") ||
       !std::all_of(name.begin(), name.end(), allowed)) {
     throw MasterKeyError(fmt::format("Vault's {} must be made of letters, digits and {}", what, punctuation));
   }

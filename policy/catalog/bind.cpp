@@ -168,7 +168,7 @@ class Binder {
       if (!index.plain) catalog_.supports.insert(index.name);
     }
     const std::string_view kinds = table.labelled ? "rp" : "rpmf";
-    if (kinds.find(table.kind) == std::string_view::npos) {
+    if (!kinds.contains(table.kind)) {
       refuse(table, rule.place, table.display() + " is not a table",
              "Protect the tables behind it: their rules hold in every view.");
       return;

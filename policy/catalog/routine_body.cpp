@@ -62,7 +62,7 @@ bool lexes_two_ways(const Tokens& tokens) {
     const std::string_view source = tokens.source(index);
     const bool plain_string =
         tokens.has_kind(index, TokenKind::string) && source[0] != '$' && std::tolower(source[0]) != 'e';
-    if (plain_string && source.find("\\'") != std::string_view::npos) return true;
+    if (plain_string && source.contains("\\'")) return true;
   }
   return false;
 }

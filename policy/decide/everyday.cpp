@@ -10,7 +10,7 @@ namespace {
 bool adds_plain_column(Node command) {
   if (command["subtype"].text() != "AT_AddColumn") return false;
   const Node column = command["def"];
-  const bool numbers_rows = column["typeName"]["names"].texts().back().find("serial") != std::string::npos;
+  const bool numbers_rows = column["typeName"]["names"].texts().back().contains("serial");
   return !numbers_rows && std::ranges::all_of(column["constraints"].items(), [](Node constraint) {
     const std::string_view kind = constraint["contype"].text();
     return is_one_of(kind, {"CONSTR_NULL", "CONSTR_NOTNULL"}) ||

@@ -160,9 +160,7 @@ Outline outline_of(const Tokens& tokens, const Mentions& mentions) {
 }
 
 std::string statement_digest(const Tokens& tokens) {
-  std::string text = tokens.standard_strings() || tokens.text().find('\\') == std::string_view::npos
-                         ? "statement"
-                         : "escaped";
+  std::string text = tokens.standard_strings() || !tokens.text().contains('\\') ? "statement" : "escaped";
   for (std::size_t index = 0, size = size_without_semicolons(tokens); index < size; ++index) {
     text.push_back('\0');
     text += tokens.has_kind(index, TokenKind::word) ? tokens.spelling(index) : tokens.source(index);

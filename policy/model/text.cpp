@@ -37,7 +37,7 @@ bool has_control_character(std::string_view text) {
 
 bool has_false_space(std::string_view text) {
   constexpr std::array<std::string_view, 4> spaces = {"\u00A0", "\u200B", "\u202F", "\uFEFF"};
-  return std::ranges::any_of(spaces, [&](auto space) { return text.find(space) != std::string_view::npos; });
+  return std::ranges::any_of(spaces, [&](auto space) { return text.contains(space); });
 }
 
 std::string_view trimmed(std::string_view text) {

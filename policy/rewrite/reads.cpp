@@ -99,7 +99,7 @@ std::string protected_query(Rewrite& rewrite, const std::string& query) {
 
 // The view itself stays, in a test that reads no rows, so that the engine checks the account's grant on it.
 void expand_view(Rewrite& rewrite, const Use& use, const std::string& name, const std::string& definition) {
-  if (!rewrite.tokens.standard_strings() && definition.find('\\') != std::string::npos) {
+  if (!rewrite.tokens.standard_strings() && definition.contains('\\')) {
     throw unsupported("view " + name + " can't be read with standard_conforming_strings off", "Turn it on.");
   }
 

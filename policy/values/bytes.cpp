@@ -29,7 +29,7 @@ void append_from_hex(std::string& out, std::string_view text) {
   char* next = out.data() + start;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const int high = hex_value(text[at]);
-    if (high < 0 && std::string_view(" \t\n\r").find(text[at]) != std::string_view::npos) continue;
+    if (high < 0 && std::string_view(" \t\n\r").contains(text[at])) continue;
     const bool is_odd = ++at == text.size();
     const int low = is_odd ? -1 : hex_value(text[at]);
     if (high < 0 || low < 0) {

@@ -20,7 +20,7 @@ void require(bool holds, const char* sqlstate, const std::string& message) {
   if (!holds) throw Refusal(sqlstate, message);
 }
 
-bool has(std::string_view text, char c) { return text.find(c) != std::string_view::npos; }
+bool has(std::string_view text, char c) { return text.contains(c); }
 
 Given given_options(Node copy_statement) {
   Given given;

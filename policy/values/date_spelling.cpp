@@ -150,7 +150,7 @@ class Reader {
     } else {
       // Without a slash it could be an abbreviation, whose meaning is a setting of the engine.
       const std::string_view name = rest_.substr(0, rest_.find(' '));
-      if (is_apart && name.find('/') != std::string_view::npos) result_.zone = Zone::named(name);
+      if (is_apart && name.contains('/')) result_.zone = Zone::named(name);
       if (!result_.zone) throw unreadable();
       rest_.remove_prefix(name.size());
     }

@@ -175,7 +175,7 @@ std::string parse(std::string_view text, bool only_checks) {
 
 // Unlike jsonb and Boost, json takes half a surrogate pair. So the check sees other characters in its place.
 void check_json(std::string_view text) {
-  if (text.find("\\u") == std::string_view::npos) {
+  if (!text.contains("\\u")) {
     parse(text, true);
   } else {
     parse(absl::StrReplaceAll({text.data(), text.size()}, {{"\\ud", "\\u0"}, {"\\uD", "\\u0"}}), true);

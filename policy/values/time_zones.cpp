@@ -72,7 +72,7 @@ std::optional<absl::TimeZone> load_rule(const std::string& rule) {
   if (loaded.size() == max_rules && !loaded.contains(rule)) return std::nullopt;
   loaded.insert(rule);
   // PostgreSQL's dates for a zone that names none.
-  const std::string_view dates = rule.find(',') == std::string::npos ? ",M3.2.0,M11.1.0" : "";
+  const std::string_view dates = !rule.contains(',') ? ",M3.2.0,M11.1.0" : "";
   return load_zone(fmt::format("{}{}{}", rule_prefix, rule, dates));
 }
 
@@ -101,12 +101,11 @@ std::optional<int> take_seconds_west(std::string_view& rest) {
 
 std::optional<Zone> Zone::named(std::string_view name) {
   // "localtime" is the engine's own zone, which may not be this host's.
-  if (name.find('.') != std::string_view::npos || name == "localtime") return std::nullopt;
+  if (name.contains('.') || name == "localtime") return std::nullopt;
   const std::filesystem::path path = fmt::format("{}{}", database, name);
   std::error_code ignored;
   // Abseil would keep another copy for each way to spell the path, such as with doubled slashes.
-  if (name.starts_with('/') || name.find("//") != std::string_view::npos ||
-      !std::filesystem::is_regular_file(path, ignored)) {
+  if (name.starts_with('/') || name.contains("//") || !std::filesystem::is_regular_file(path, ignored)) {
     return std::nullopt;
   }
   Zone zone;

@@ -26,7 +26,7 @@ std::string apply_operator(std::string_view left, std::string_view symbol, std::
   return fmt::format("({} OPERATOR(pg_catalog.{}) {})", left, symbol, right);
 }
 
-bool names_column(const std::string& sql) { return sql.find('\0') != std::string::npos; }
+bool names_column(const std::string& sql) { return sql.contains('\0'); }
 
 class Printer {
  public:

@@ -63,7 +63,7 @@ class Poster {
 
 bool is_webhook(const std::string& url) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  return (url.starts_with("https://") || url.starts_with("http://")) && url.find('\0') == std::string::npos &&
+  return (url.starts_with("https://") || url.starts_with("http://")) && !url.contains('\0') &&
          curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) == CURLUE_OK;
 }
 

@@ -35,8 +35,7 @@ std::string requoted(const std::string& argument) {
       (field != "action" && field != "statement" && field != "application" && field != "reason"))
     return argument;
   const std::string value = argument.substr(start);
-  if (value.find(' ') == std::string::npos || value.find_first_of("=~<>\"',|") != std::string::npos)
-    return argument;
+  if (!value.contains(' ') || value.find_first_of("=~<>\"',|") != std::string::npos) return argument;
   return fmt::format("{}\"{}\"", argument.substr(0, start), value);
 }
 

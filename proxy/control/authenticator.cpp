@@ -52,7 +52,7 @@ std::string verifier_for_new_password(std::string_view password) {
                           fmt::format("a password must have at least {} characters", min_password_characters),
                           "Choose a longer password.");
   }
-  if (password.find('\0') != std::string_view::npos) {
+  if (password.contains('\0')) {
     throw policy::Refusal("22023", "a password can't contain a NUL character", "Choose another password.");
   }
   return wire::Verifier::from_password(password).text();

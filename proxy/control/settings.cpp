@@ -196,8 +196,7 @@ std::string with_section(std::string text, const std::string& key, const std::st
 }  // namespace
 
 std::string Listener::display() const {
-  return address.find(':') == std::string::npos ? fmt::format("{}:{}", address, port)
-                                                : fmt::format("[{}]:{}", address, port);
+  return !address.contains(':') ? fmt::format("{}:{}", address, port) : fmt::format("[{}]:{}", address, port);
 }
 
 Settings Settings::parse(const std::string& text, std::string_view file) {

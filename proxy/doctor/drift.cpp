@@ -95,9 +95,7 @@ std::vector<Drift> altered_audit_triggers(Jurisdiction& jurisdiction, Database& 
        ControlConnection(jurisdiction.engine, database.name())
            .run("SELECT proname, prosrc FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace "
                 "WHERE nspname = 'trias_private' AND starts_with(proname, 'trias_audit_')")) {
-    if (expected.find(row[0]) == std::string::npos ||
-        expected.find(policy::quote_literal(row[1])) != std::string::npos)
-      continue;
+    if (!expected.contains(row[0]) || expected.contains(policy::quote_literal(row[1]))) continue;
     drifts.push_back({"routine trias_private." + row[0] + "()", "was altered",
                       fmt::format("DROP FUNCTION trias_private.{} CASCADE", policy::quote_name(row[0]))});
   }

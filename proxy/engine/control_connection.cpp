@@ -107,8 +107,7 @@ Rows rows_of(const PGconn* connection, PGresult* result) {
 
 // libpq would stop at a NUL, and run less than it was given.
 const char* whole(const std::string& text) {
-  if (text.find('\0') != std::string::npos)
-    throw EngineError("22021", "text for the engine can't contain a NUL character");
+  if (text.contains('\0')) throw EngineError("22021", "text for the engine can't contain a NUL character");
   return text.c_str();
 }
 

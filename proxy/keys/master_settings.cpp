@@ -62,7 +62,7 @@ MasterSettings MasterSettings::from(const std::string& provider, Options options
   for (const MasterOption& option : provider_named(provider).options) {
     const auto given = options.extract(option.name);
     const std::string value = given ? given.mapped() : std::string(option.fallback);
-    if (given && (value.empty() || value.find('\0') != std::string::npos)) {
+    if (given && (value.empty() || value.contains('\0'))) {
       throw std::invalid_argument(option.name + " is empty, or holds a NUL");
     }
     if (value.empty() && option.kind == MasterOption::Kind::required) {

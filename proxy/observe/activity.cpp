@@ -27,7 +27,7 @@ Activity::~Activity() {
 
 void Activity::admit(char message_type) {
   // Nothing answers Terminate, Flush, or the rest of a COPY that has failed.
-  if (std::string_view("XHdcf").find(message_type) != std::string_view::npos) return;
+  if (std::string_view("XHdcf").contains(message_type)) return;
   if (!is_busy_ && draining)
     throw EngineError("57P01", "terminating connection because the server is stopping");
   on_request();

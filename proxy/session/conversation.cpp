@@ -57,7 +57,7 @@ Task<> Conversation::hold() {
       } catch (const policy::Refusal& refusal) {
         relay_.refuse(made_up("unknown", refusal));
       } catch (const wire::ProtocolError& error) {
-        if (std::string_view("PBDEC").find(message->type()) == std::string_view::npos) throw;
+        if (!std::string_view("PBDEC").contains(message->type())) throw;
         relay_.refuse(made_up("unknown", policy::Refusal("08P01", error.what())));
       }
     }

@@ -236,7 +236,7 @@ Task<ExecutionPointer> Conversation::decide_step(std::string_view source, Statem
   if (!Planner::is_plain(source)) co_await planner_.settle_settings();
   statement->decision = co_await planner_.decide(statement->text);
   ExecutionPointer execution = execution_of(statement);
-  if (relay_.settings.standard_strings != standard_strings && source.find('\\') != std::string_view::npos) {
+  if (relay_.settings.standard_strings != standard_strings && source.contains('\\')) {
     execution->refusal =
         policy::unsupported("this query changes standard_conforming_strings, and then uses a backslash",
                             "Send the change by itself.");

@@ -218,7 +218,7 @@ class Handshake {
   }
 
   std::string client() const {
-    if (peer_.address.find(':') == std::string::npos) return fmt::format("{}:{}", peer_.address, peer_.port);
+    if (!peer_.address.contains(':')) return fmt::format("{}:{}", peer_.address, peer_.port);
     return fmt::format("[{}]:{}", peer_.address, peer_.port);
   }
 

@@ -59,9 +59,7 @@ Planner::Planner(const Seat& seat, SchemaWork& schema, WatchWork& watch, bool ma
   start_epoch();
 }
 
-bool Planner::is_plain(std::string_view text) {
-  return is_ascii(text) && text.find('\\') == std::string_view::npos;
-}
+bool Planner::is_plain(std::string_view text) { return is_ascii(text) && !text.contains('\\'); }
 
 // The engine reports a change only with ReadyForQuery.
 Task<> Planner::settle_settings() {

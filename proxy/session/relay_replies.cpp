@@ -123,7 +123,7 @@ ReportSource Relay::source(const Regime& regime) const {
 
 void Relay::on_message(Message message) {
   if (Execution* execution = opener();
-      execution != nullptr && std::string_view("DHdc").find(message.type()) != std::string_view::npos)
+      execution != nullptr && std::string_view("DHdc").contains(message.type()))
     return on_sealed_data(*execution, message);
   wire::Cursor body(message.body());
   switch (message.type()) {

@@ -39,7 +39,7 @@ const policy::Refusal* hidden_column(const wire::Report& error, const policy::Pl
   const std::string_view message = error.get('M');
   for (const auto& [name, refusal] : plan.hidden) {
     for (const std::string& form : {fmt::format("\"{}\"", name), fmt::format(".{} ", name)}) {
-      if (message.find(form) != std::string_view::npos) return &refusal;
+      if (message.contains(form)) return &refusal;
     }
   }
   return nullptr;
@@ -72,7 +72,7 @@ bool may_describe_protected_row(const wire::Report& error, const policy::Catalog
   const std::string_view text = error.get('M');
   return catalog.is_sensitive(error.get('t')) || std::ranges::any_of(text, is_beyond_ascii) ||
          std::ranges::any_of(catalog.relations, [&](const auto& entry) {
-           return text.find(fmt::format("\"{}\"", entry.first)) != std::string::npos;
+           return text.contains(fmt::format("\"{}\"", entry.first));
          });
 }
 

@@ -19,7 +19,7 @@ LoginRefused fatal(std::string_view sqlstate, std::string_view message) {
 
 bool may_name_end_user(const Visitor& visitor) {
   return std::ranges::any_of(visitor.parameters, [](const auto& parameter) {
-    return parameter.first == "options" || parameter.first.find('.') != std::string::npos;
+    return parameter.first == "options" || parameter.first.contains('.');
   });
 }
 

@@ -106,8 +106,7 @@ void Report::set(char field, std::string value) {
 }
 
 void Report::remove(std::string_view fields) {
-  std::erase_if(fields_,
-                [&](const auto& field) { return fields.find(field.first) != std::string_view::npos; });
+  std::erase_if(fields_, [&](const auto& field) { return fields.contains(field.first); });
 }
 
 void Report::write(std::string& out, char type) const {

@@ -68,8 +68,7 @@ bool may_continue_after_comment(const Tokens& tokens) {
   const std::string blanked = tokens.without_comments();
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     const std::string_view source = tokens.source(i);
-    if (source.find("--") != std::string_view::npos &&
-        blanked.substr(tokens[i].begin, source.size()) != source) {
+    if (source.contains("--") && blanked.substr(tokens[i].begin, source.size()) != source) {
       return true;
     }
   }

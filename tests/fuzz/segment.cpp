@@ -19,8 +19,7 @@ std::string records_in(const std::filesystem::path& folder, std::string_view que
   std::string records;
   const auto visit = [&](const audit::Record& record) {
     const std::string line = to_json(record);
-    require(boost::json::parse(line).is_object() && line.find('\n') == std::string::npos,
-            "a record is one line of JSON");
+    require(boost::json::parse(line).is_object() && !line.contains('\n'), "a record is one line of JSON");
     records += line;
     return report.add(record);
   };

@@ -90,7 +90,7 @@ TEST_CASE("libpg_query finds every statement only once comments are blanked") {
   const auto finds_delete = [](const std::string& sql) {
     const PgQueryParseResult result = pg_query_parse(sql.c_str());
     REQUIRE(result.error == nullptr);
-    const bool found = std::string_view(result.parse_tree).find("DeleteStmt") != std::string_view::npos;
+    const bool found = std::string_view(result.parse_tree).contains("DeleteStmt");
     pg_query_free_parse_result(result);
     return found;
   };

@@ -34,7 +34,7 @@ std::string with_column(const std::string& rule) {
 void check_problems(std::initializer_list<std::pair<std::string, const char*>> cases) {
   for (const auto& one : cases) {
     const std::string found = problems(one.first);
-    CHECK_MESSAGE(found.find(one.second) != std::string::npos, one.first.substr(0, 300), "\ngave: ", found);
+    CHECK_MESSAGE(found.contains(one.second), one.first.substr(0, 300), "\ngave: ", found);
   }
 }
 

@@ -53,7 +53,7 @@ struct Filled {
       return false;
     } catch (const std::runtime_error& error) {
       CHECK(folder.read("keys.db") == before);
-      return std::string_view(error.what()).find(cause) != std::string_view::npos;
+      return std::string_view(error.what()).contains(cause);
     }
   }
 
@@ -122,7 +122,7 @@ TEST_CASE_FIXTURE(Filled,
   CHECK(fs::status(file).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
   const KeyStore store(file, *master);
   for (const KeyVersion& key : store.list()) {
-    CHECK(folder.read("keys.db").find(store.find(key.id).value().material()) == std::string::npos);
+    CHECK(!folder.read("keys.db").contains(store.find(key.id).value().material()));
   }
   CHECK_THROWS_AS(KeyStore::create(file, *master), std::system_error);
   CHECK(opens_whole(*master));
@@ -176,7 +176,7 @@ TEST_CASE_FIXTURE(Filled, "rotation keeps every column key, and leaves the old m
   store.rotate_master(*next);
   CHECK(opens_whole(*next));
   CHECK(is_refused(*master));
-  CHECK(folder.read("keys.db").find(old_wrapping) == std::string::npos);
+  CHECK(!folder.read("keys.db").contains(old_wrapping));
   store.add_version("ids");
   CHECK(contents(KeyStore(file, *next)) == contents(store));
 }

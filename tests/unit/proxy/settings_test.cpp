@@ -32,7 +32,7 @@ TEST_CASE("settings read back as written, without the upstream's password") {
   settings.audit = {.segment_bytes = 2 << 20, .keep_days = 90, .keep_bytes = 5 << 20};
   settings.upstream = {
       .host = "/run/a b", .port = 9, .user = "null", .password = "canary", .database = "库: #1"};
-  CHECK(settings.text().find("canary") == std::string::npos);
+  CHECK(!settings.text().contains("canary"));
   const Settings read = Settings::parse(settings.text(), "trias.yaml");
   CHECK(read.sql.display() == "[::1]:7");
   CHECK(read.audit.keep_bytes == 5 << 20);
