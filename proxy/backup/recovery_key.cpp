@@ -14,7 +14,7 @@ namespace {
 
 namespace json = boost::json;
 
-constexpr int recovery_format = 2;
+constexpr int recovery_format = 1;
 
 // A damaged key would go unnoticed until the day that a backup has to open.
 std::string checksum_of(const RecoveryCheck& check) {
@@ -25,22 +25,22 @@ std::string checksum_of(const RecoveryCheck& check) {
 
 std::string digest_of(std::string_view seed) { return crypto::to_hex(crypto::hmac_sha256(seed, "check")); }
 
-RecoveryCheck replace_seed(const std::filesystem::path& file, std::string_view seed) {
-  RecoveryCheck check{digest_of(seed), crypto::StreamKeys::from(seed)};
-  const json::object saved{{"version", recovery_format},
-                           {"digest", check.digest},
-                           {"public_key", crypto::to_base64(check.backup_keys.public_key)},
-                           {"authentication_key", crypto::to_base64(check.backup_keys.authentication_key)},
-                           {"checksum", checksum_of(check)}};
-  replace_private_file(file, json::serialize(saved) + "\n");
-  return check;
-}
-
 }  // namespace
 
 crypto::Secret seed_of(std::string_view recovery_key) {
   std::string seed = crypto::to_hex(crypto::sha256(recovery_key));
   return crypto::Secret::take(seed);
+}
+
+void RecoveryCheck::create(const std::filesystem::path& file, std::string_view recovery_key) {
+  const crypto::Secret seed = seed_of(recovery_key);
+  const RecoveryCheck check{digest_of(seed.view()), crypto::StreamKeys::from(seed.view())};
+  const json::object saved{{"version", recovery_format},
+                           {"digest", check.digest},
+                           {"public_key", crypto::to_base64(check.backup_keys.public_key)},
+                           {"authentication_key", crypto::to_base64(check.backup_keys.authentication_key)},
+                           {"checksum", checksum_of(check)}};
+  create_private_file(file, json::serialize(saved) + "\n");
 }
 
 RecoveryCheck RecoveryCheck::read(const std::filesystem::path& file) {
@@ -50,8 +50,6 @@ RecoveryCheck RecoveryCheck::read(const std::filesystem::path& file) {
   const auto text = [&](const char* key) {
     return members[key].is_string() ? std::string(members[key].get_string()) : std::string();
   };
-  if (members["version"] == 1 && text("sha256").size() == seed_of({}).size())
-    return replace_seed(file, text("sha256"));
   RecoveryCheck check{text("digest"),
                       {crypto::from_base64(text("public_key")).value_or(""),
                        crypto::from_base64(text("authentication_key")).value_or("")}};

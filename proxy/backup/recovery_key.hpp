@@ -18,8 +18,8 @@ struct RecoveryCheck {
   std::string digest;
   crypto::StreamKeys backup_keys;
 
-  // Format 1 holds the seed itself, and is replaced by what derives from it. Throws if the file is missing or
-  // damaged, or of another format.
+  static void create(const std::filesystem::path& file, std::string_view recovery_key);
+  // Throws if the file is missing or damaged, or of another format.
   static RecoveryCheck read(const std::filesystem::path& file);
   bool matches(std::string_view recovery_key) const;
 };

@@ -1,10 +1,9 @@
 #include "proxy/cli/init.hpp"
+#include "proxy/backup/recovery_key.hpp"
 
 #include <fmt/format.h>
 
 #include <array>
-#include <boost/json/object.hpp>
-#include <boost/json/serialize.hpp>
 #include <cstdlib>
 
 #include "audit/log.hpp"
@@ -53,9 +52,7 @@ std::array<const Administrator*, 3> administrators(const FirstSecrets& first) {
 void write_keys(const ServerFolder& folder, const FirstSecrets& first) {
   for (const fs::path& inner : {folder.keys(), folder.tls()}) fs::create_directory(inner, folder.path);
   Secrets::create(folder.root_key());
-  const boost::json::object check{{"version", 1},
-                                  {"sha256", crypto::to_hex(crypto::sha256(first.recovery_key))}};
-  create_private_file(folder.recovery_check(), boost::json::serialize(check) + "\n");
+  RecoveryCheck::create(folder.recovery_check(), first.recovery_key);
   const Certificate certificate = make_certificate();
   create_private_file(folder.certificate(), certificate.certificate_pem);
   create_private_file(folder.private_key(), certificate.private_key_pem);

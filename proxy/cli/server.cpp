@@ -37,8 +37,8 @@ EngineAddress with_password(EngineAddress upstream, const ServerFolder& folder) 
   return upstream;
 }
 
-// Reading it takes the seed off the disk. A fault in it is no reason not to serve.
-void prepare_for_backups(const ServerFolder& folder) {
+// A fault in the file is no reason not to serve.
+void warn_if_no_backups(const ServerFolder& folder) {
   try {
     RecoveryCheck::read(folder.recovery_check());
   } catch (const std::runtime_error& error) {
@@ -141,7 +141,7 @@ struct Server::Parts {
 
 // The governor may parse deeply nested SQL as it starts, which takes a deeper stack than the main thread's.
 Server::Server(const ServerFolder& folder, const Settings& settings, const StopSignals& signals) {
-  prepare_for_backups(folder);
+  warn_if_no_backups(folder);
   std::packaged_task start([&] { return std::make_unique<Parts>(folder, settings, signals); });
   auto started = start.get_future();
   IoThread thread;
