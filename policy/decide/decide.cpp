@@ -41,7 +41,7 @@ bool is_watched(const Catalog& catalog, std::string_view name) {
   return catalog.is_sensitive(name) || catalog.privileged.contains(name) || catalog.indirect.contains(name) ||
          catalog.citus_functions.contains(name) || catalog.links.contains(name) || is_statistics_view(name) ||
          may_show_slots(catalog, name) || may_show_defaults(catalog, name) || may_show_own_objects(name) ||
-         is_one_of(name, {"create", "execute"});
+         is_one_of(name, {"create", "execute", "attstattarget"});
 }
 
 // Roles, databases and files lie outside any one database.

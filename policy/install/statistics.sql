@@ -11,6 +11,16 @@ CREATE TABLE trias_private.muted (
   PRIMARY KEY (relid, object, number)
 );
 
+-- The target that clients' catalogs and dumps show. From PostgreSQL 17 it is a smallint, and NULL by default.
+CREATE FUNCTION trias.own_target(relation oid, attribute smallint, installed anyelement) RETURNS anyelement
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  own integer := (SELECT target FROM trias_private.muted WHERE object = relation AND number = attribute);
+BEGIN
+  IF own IS NULL THEN RETURN installed; END IF;
+  RETURN CASE WHEN own >= 0 OR pg_typeof(installed) = 'integer'::regtype THEN own END;
+END $$;
+
 -- All that ANALYZE gathers for a table, and whether it would describe something hidden.
 CREATE FUNCTION trias_private.gathered(relation oid, withheld smallint[] DEFAULT '{}')
 RETURNS TABLE (object oid, number smallint, target integer, tells boolean, name text, alteration text)

@@ -96,8 +96,17 @@ std::string condition_of(const CatalogFilter& filter, const Catalog& catalog) {
       fmt::arg("not_labelled_by_name", labelled.not_by_name()));
 }
 
+std::map<std::string, std::string> changed_attributes(const Catalog& catalog) {
+  std::map<std::string, std::string> changed = declared_attributes(catalog);
+  if (catalog.by_oid.empty()) return changed;
+  changed["attstattarget"] =
+      "CASE WHEN attstattarget OPERATOR(pg_catalog.=) 0 AND attnum OPERATOR(pg_catalog.>) 0 "
+      "THEN trias.own_target(attrelid, attnum, attstattarget) ELSE attstattarget END";
+  return changed;
+}
+
 std::map<std::string, std::string> changed_columns(std::string_view name, const Catalog& catalog) {
-  if (name == "pg_attribute") return declared_attributes(catalog);
+  if (name == "pg_attribute") return changed_attributes(catalog);
   if (!is_one_of(name, {"pg_class", "pg_tables"}) || LabelledTables(catalog).oids.empty()) return {};
   const LabelledTables enabled(catalog, &Relation::had_row_security);
   if (name == "pg_tables") return {{"rowsecurity", "rowsecurity AND " + enabled.not_by_name()}};
@@ -128,6 +137,14 @@ bool needs_real_table(const Rewrite& rewrite, const Use& use) {
                              [&](const Reference& each) { return each.length == 1 && each.name == alias; });
 }
 
+bool reads_changed_attributes(const Rewrite& rewrite, const Use& use) {
+  const std::string_view name = use.range_var["relname"].text();
+  if (name != "pg_attribute") return false;
+  return may_show_slots(rewrite.viewer.catalog, name) ||
+         (rewrite.references.may_name(alias_of(use.range_var), "attstattarget") &&
+          !needs_real_table(rewrite, use));
+}
+
 bool may_take_every_column(const Rewrite& rewrite, const Use& use) {
   return use.in_opaque_join || std::ranges::any_of(rewrite.references.all(), [&](const Reference& each) {
            return each.is_star() && (each.length == 1 || each.qualifier == alias_of(use.range_var));
@@ -145,9 +162,8 @@ std::optional<std::pair<std::string, std::string>> system_catalog_stand_in(const
   const std::string_view schema =
       use.range_var["schemaname"] ? use.range_var["schemaname"].text() : "pg_catalog";
   const CatalogFilter* filter = catalog_filter(name);
-  const bool applies =
-      filter != nullptr ? schema == filter->schema && !needs_real_table(rewrite, use)
-                        : schema == "pg_catalog" && may_show_slots(catalog, name) && name == "pg_attribute";
+  const bool applies = filter != nullptr ? schema == filter->schema && !needs_real_table(rewrite, use)
+                                         : schema == "pg_catalog" && reads_changed_attributes(rewrite, use);
   if (!applies) return std::nullopt;
 
   std::vector<std::string> items = shown_columns(name, catalog);
