@@ -238,6 +238,7 @@ std::vector<std::string> run_search(const Search& search, Indexes& indexes, cons
   }
   if (goes_on && ready.valid()) ready.get()->run();
   std::vector<std::string> warnings;
+  warnings.reserve(shelf.warnings.size());
   for (auto& [number, warning] : shelf.warnings) warnings.push_back(std::move(warning));
   return warnings;
 }

@@ -238,6 +238,7 @@ std::string clearances_script(const Policy& policy, std::int64_t version) {
     }
   }
   std::vector<std::string> users;
+  users.reserve(policy.users.size());
   for (const auto& [name, user] : policy.users) {
     users.push_back(fmt::format("({}, NULL, {}, {}, {}, {})", quote_literal(name),
                                 held_tokens(labels, user.clearance), held_tokens(labels, user.write),

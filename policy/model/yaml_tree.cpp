@@ -107,7 +107,7 @@ class Builder : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
     YamlNode& node = open(Kind::text, place(mark), tag, anchor);
-    if (value.find('\0') != npos || find_invalid_utf8(value) != npos) {
+    if (value.contains('\0') || find_invalid_utf8(value) != npos) {
       source_.fail(node.place, "an escape in this text gives a NUL or invalid UTF-8",
                    "in single quotes a backslash stands for itself");
     }
@@ -252,7 +252,7 @@ class Builder : public YAML::EventHandler {
   std::string help = "check the indentation, the brackets and the quotes, here and just above";
   if (error.msg == YAML::ErrorMsg::MAP_VALUE) {
     help = R"(check the indentation, and put a label or other text with a colon in quotes: "public::hr")";
-  } else if (line.find("\".") != npos) {
+  } else if (line.contains("\".")) {
     help = R"(put a name that starts with a double quote in single quotes: '"Sales"."Staff"')";
   }
   // YAML often stumbles only a few lines after such a space.

@@ -85,6 +85,7 @@ const Column& label_input(const Relation& table, std::string_view policy_name) {
   const std::string name = display_name(policy_name);
   if (column == table.columns.end()) {
     std::vector<std::string> names;
+    names.reserve(table.columns.size());
     for (const Column& each : table.columns) names.push_back(display_name(each.name));
     throw Refusal("42703", fmt::format("{} has no column {} to take its labels from", table.display(), name),
                   suggest(name, names));

@@ -289,7 +289,7 @@ void Tokens::scan(std::string_view text, bool standard_strings) {
   text_ = text;
   standard_strings_ = standard_strings;
   // A NUL ends the text for PostgreSQL, even inside a string or a comment.
-  irregular_ = text.find('\0') != npos;
+  irregular_ = text.contains('\0');
   tokens_.clear();
   spellings_.clear();
   Scanner(*this).run();

@@ -32,7 +32,7 @@ std::string escape_except(std::string_view text, std::u32string_view kept) {
     const std::string_view bytes = text.substr(start, position - start);
     if (c < 0) {
       for (const unsigned char byte : bytes) out += fmt::format("\\x{:02x}", byte);
-    } else if ((U_GET_GC_MASK(c) & unseen_categories) != 0 && kept.find(c) == std::u32string_view::npos) {
+    } else if ((U_GET_GC_MASK(c) & unseen_categories) != 0 && !kept.contains(c)) {
       out += fmt::format("\\u{{{:x}}}", c);
     } else {
       out += bytes;

@@ -108,6 +108,7 @@ void examine_access(Jurisdiction& jurisdiction, const std::string& database, con
                     std::vector<Finding>& findings) {
   std::vector<std::string> relations;
   std::vector<std::string> routines;
+  relations.reserve(catalog.by_oid.size());
   for (const auto& [oid, relation] : catalog.by_oid) relations.push_back(std::to_string(oid));
   for (const auto& [name, routine] : catalog.privileged) {
     if (routine.opaque || !routine.reads.empty()) routines.push_back(routine.signature);

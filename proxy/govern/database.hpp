@@ -75,7 +75,7 @@ class Database {
   const Foundations& foundations_;
   const std::string name_;
   std::atomic<std::uint64_t> serial_{0};
-  std::atomic<Clock::time_point> next_look_{};
+  std::atomic<Clock::time_point> next_look_;
   mutable std::mutex regime_mutex_;
   std::shared_ptr<const Regime> regime_;
 
