@@ -1,10 +1,15 @@
 #include "proxy/engine/control_connection.hpp"
 
+#include <fcntl.h>
 #include <libpq-fe.h>
+#include <poll.h>
+#include <unistd.h>
 
 #include <array>
 #include <string_view>
 #include <utility>
+
+#include "proxy/engine/absence.hpp"
 
 namespace trias::proxy {
 namespace {
@@ -73,10 +78,27 @@ auto with_settings(const EngineAddress& engine, const EngineHost& host, const st
   return call(keywords.data(), values.data(), /*expand_dbname=*/0);
 }
 
+// The engine keeps its end open until the session's process has gone.
+void hang_up(PGconn* connection) {
+  const std::string database = PQdb(connection);
+  pollfd socket{.fd = ::fcntl(PQsocket(connection), F_DUPFD_CLOEXEC, 0), .events = POLLRDHUP};
+  PQfinish(connection);
+  if (socket.fd >= 0) {
+    ::poll(&socket, 1, /*milliseconds*/ 1000);
+    ::close(socket.fd);
+  }
+  Absence::leave(database);
+}
+
 Connection connect(const EngineAddress& engine, const EngineHost& host, const std::string& database,
                    const std::string& more_options) {
+  if (!Absence::try_to_enter(database)) throw EngineError("55006", "the database is being dropped");
   Connection connection(with_settings(engine, host, database, more_options, PQconnectdbParams), PQfinish);
-  if (PQstatus(connection.get()) != CONNECTION_OK) throw connection_failure(connection.get());
+  if (PQstatus(connection.get()) != CONNECTION_OK) {
+    Absence::leave(database);
+    throw connection_failure(connection.get());
+  }
+  connection.get_deleter() = hang_up;
   PQsetNoticeProcessor(connection.get(), [](void*, const char*) {}, nullptr);
   return connection;
 }

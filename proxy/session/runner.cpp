@@ -23,19 +23,13 @@ using Reply = Request::Reply;
 
 namespace {
 
-// DROP DATABASE (FORCE) fails at once on a session of the control role, even one that is on its way out.
 void leave_database(Jurisdiction& jurisdiction, const policy::Plan& plan) {
   using namespace std::chrono_literals;
   const bool waits = plan.action == "drop database" && plan.database != jurisdiction.engine.database;
   const auto deadline = std::chrono::steady_clock::now() + 5s;
   for (;; std::this_thread::sleep_for(20ms)) {
     jurisdiction.let_go_of(plan.database);
-    if (!waits || std::chrono::steady_clock::now() > deadline) return;
-    const auto sessions = jurisdiction.maintenance.query(
-        "SELECT FROM pg_stat_activity WHERE datname = $1 AND usename = session_user AND "
-        "application_name = 'trias control'",
-        {plan.database});
-    if (sessions.empty()) return;
+    if (!waits || !Absence::is_visited(plan.database) || std::chrono::steady_clock::now() > deadline) return;
   }
 }
 
@@ -149,6 +143,9 @@ Task<> Runner::check(ExecutionPointer execution) {
         "prepared",
         "Commit it.");
   } else if (!plan.database.empty()) {
+    if (plan.action == "drop database" && plan.names.contains("force") &&
+        plan.database != seat_.jurisdiction.engine.database && seat_.account.role == policy::AdminRole::data)
+      execution->absence = std::make_unique<Absence>(plan.database);
     co_await seat_.jurisdiction.workers.run([&] { leave_database(seat_.jurisdiction, plan); });
   }
 }

@@ -151,6 +151,7 @@ void Execution::fail(std::string_view sqlstate, std::string_view denial) {
 }
 
 void Execution::finish(audit::Result result) {
+  absence.reset();
   if (!is_begun_ || std::exchange(is_finished_, true)) return;
   result.duration =
       std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - start_);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "policy/decide/plan.hpp"
+#include "proxy/engine/absence.hpp"
 #include "proxy/session/trail.hpp"
 
 namespace trias::proxy {
@@ -106,6 +107,7 @@ class Execution {
   std::int64_t rows_sent = -1;
   std::string warning;                // to come before a tag that Trias makes up
   std::shared_ptr<audit::Fate> fate;  // if set, is told what becomes of its transaction
+  std::unique_ptr<Absence> absence;   // from the database that it drops, until it has finished
   bool is_sent = false;
   bool defers_tag = false;     // until its transaction has committed
   std::uint64_t bound_at = 0;  // counted in reads from the client

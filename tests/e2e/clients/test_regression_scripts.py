@@ -1,7 +1,10 @@
 """The tool that compares PostgreSQL's regression scripts, and the differences that it has found."""
 
+import contextlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 from harness import ROOT, run
 from harness.checks import digest_for, failure
 from harness.processes import TRIAS
@@ -48,12 +51,22 @@ def test_an_error_in_a_new_functions_body_is_placed_in_the_statement(scene):
     assert failure(scene["data_admin"], statement).diag.statement_position == str(statement.index("not") + 1)
 
 
-def test_a_protected_database_is_dropped_by_force(server):
+def test_a_protected_database_is_dropped_by_force_while_it_is_in_use(server):
+    def keep_busy(connection):
+        with contextlib.suppress(psycopg.Error):
+            for _ in range(5000):
+                connection.execute("SELECT FROM t")
+
     server.sql("data_admin", "CREATE DATABASE doomed")
     policy = "{version: 1, tables: {public.t: {pending: true, columns: {c: {encrypt: randomized}}}}}"
     scene = Scene(server, "doomed").load("SELECT", policy)
     outside, drop = server.connect("data_admin"), "DROP DATABASE doomed (FORCE)"
     scene.policy["approved"] = [digest_for(outside, drop)]
     scene.apply()
-    scene["data_admin"].execute("CREATE TABLE t (c text)")
-    assert outside.execute(drop).statusmessage == "DROP DATABASE"
+    with ThreadPoolExecutor() as pool:
+        for _ in range(5):
+            inside = scene.connect("data_admin")
+            inside.execute("CREATE TABLE t (c text)")
+            pool.submit(keep_busy, inside)
+            assert outside.execute(drop).statusmessage == "DROP DATABASE"
+            outside.execute("CREATE DATABASE doomed")
