@@ -11,13 +11,14 @@ from pathlib import Path
 
 import pytest
 from harness import wait_until
+from harness.processes import MEMORY_FACTOR
 from protocol.client import WOULD_BLOCK
 from protocol.databases import OPEN, PROTECTED, on_trias
 from protocol.messages import COPY_DONE, SYNC, copy_data, extended, query, rows
 
 ROW_BYTES = 10_000
 ROWS = int(float(os.environ.get("TRIAS_TEST_STREAM_GB", "1")) * 1e9) // ROW_BYTES
-LIMIT = 100_000_000
+LIMIT = 100_000_000 * MEMORY_FACTOR
 LARGE_RESULT = f"SELECT repeat('x', {ROW_BYTES}), card FROM t, generate_series(1, {ROWS}) WHERE id = 1"
 
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 ROOT = Path(__file__).resolve().parents[3]
 EXAMPLES = ROOT / "configs/examples"
+MEMORY_FACTOR = int(os.environ.get("TRIAS_TEST_MEMORY_FACTOR", 1))
 TRIAS = Path(os.environ.get("TRIAS_BINARY", ROOT / "build/bin/trias"))
 POSTGRES_PROGRAMS = Path("/usr/lib/postgresql/15/bin")
 

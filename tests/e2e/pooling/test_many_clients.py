@@ -8,6 +8,7 @@ from base64 import b64encode
 import pytest
 from harness import run
 from harness.checks import value
+from harness.processes import MEMORY_FACTOR
 from protocol.client import Client
 from protocol.messages import SYNC, bind, execute, parse, query, rows
 
@@ -55,7 +56,7 @@ def test_default_settings_hold_ten_thousand_idle_clients(own_server, log_in):
     for client in clients[::100]:
         assert rows(client.query("SELECT session_user")) == [[b"many"]]
     assert not any(client.has_input(0) for client in clients)
-    assert int(run("ps", "-orss=", own_server.daemon.pid).stdout) < 500_000  # kB
+    assert int(run("ps", "-orss=", own_server.daemon.pid).stdout) < 500_000 * MEMORY_FACTOR  # kB
 
 
 def test_five_thousand_clients_keep_their_own_state_on_fifty_connections(log_in):
