@@ -11,14 +11,13 @@ CREATE TABLE trias_private.muted (
   PRIMARY KEY (relid, object, number)
 );
 
--- The target that clients' catalogs and dumps show. From PostgreSQL 17 it is a smallint, and NULL by default.
-CREATE FUNCTION trias.own_target(relation oid, attribute smallint, installed anyelement) RETURNS anyelement
+-- What clients' catalogs and dumps show in place of a target of 0. From PostgreSQL 17 the default is NULL.
+CREATE FUNCTION trias.own_target(relation oid, attribute smallint) RETURNS smallint
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  own integer := (SELECT target FROM trias_private.muted WHERE object = relation AND number = attribute);
+  own integer := coalesce((SELECT target FROM trias_private.muted WHERE object = relation AND number = attribute), 0);
 BEGIN
-  IF own IS NULL THEN RETURN installed; END IF;
-  RETURN CASE WHEN own >= 0 OR pg_typeof(installed) = 'integer'::regtype THEN own END;
+  RETURN CASE WHEN own >= 0 OR current_setting('server_version_num')::integer < 170000 THEN own END;
 END $$;
 
 -- All that ANALYZE gathers for a table, and whether it would describe something hidden.

@@ -101,7 +101,7 @@ std::map<std::string, std::string> changed_attributes(const Catalog& catalog) {
   if (catalog.by_oid.empty()) return changed;
   changed["attstattarget"] =
       "CASE WHEN attstattarget OPERATOR(pg_catalog.=) 0 AND attnum OPERATOR(pg_catalog.>) 0 "
-      "THEN trias.own_target(attrelid, attnum, attstattarget) ELSE attstattarget END";
+      "THEN trias.own_target(attrelid, attnum) ELSE attstattarget END";
   return changed;
 }
 
