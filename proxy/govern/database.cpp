@@ -10,6 +10,20 @@ namespace trias::proxy {
 using namespace std::chrono_literals;
 using CatalogPointer = std::shared_ptr<const policy::Catalog>;
 
+namespace {
+
+// This takes no lock, so it may answer when the list can't be read.
+bool is_known_to_stand(WatchKeeper& keeper, const policy::Watchlist& list,
+                       const std::vector<policy::WatchRule>& rules) {
+  try {
+    return keeper.is_current(list, rules);
+  } catch (const EngineError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
 Database::Database(const Foundations& foundations, std::string name, std::shared_ptr<const Law> law,
                    std::shared_ptr<const Rulebook> rules)
     : foundations_(foundations),
@@ -82,6 +96,7 @@ void Database::watch(Urge urge) {
   } catch (const EngineError& error) {
     if (error.sqlstate != "55P03")
       spdlog::warn("the audited tables can't be read: SQLSTATE {}", error.sqlstate);
+    if (list && !is_known_to_stand(keeper_, *list, rules)) list = nullptr;
   }
   if (rules.empty()) return keeper_.disconnect();
   publish([&](Regime& regime) {

@@ -57,7 +57,7 @@ class Database {
              const std::function<std::shared_ptr<const policy::Catalog>()>& commit);
   void disconnect();
   enum class Urge : std::uint8_t { if_changed, if_doubted, insist };
-  // Reads the watchlist again. If that fails, the last one stays until a later look.
+  // Reads the watchlist again. If that fails, the last one stays only if nothing has changed.
   void watch(Urge urge);
 
   // What these rules would find. Throws EngineError.
