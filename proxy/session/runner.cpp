@@ -23,9 +23,13 @@ using Reply = Request::Reply;
 
 namespace {
 
+bool drops_another_database(const Jurisdiction& jurisdiction, const policy::Plan& plan) {
+  return plan.action == "drop database" && plan.database != jurisdiction.engine.database;
+}
+
 void leave_database(Jurisdiction& jurisdiction, const policy::Plan& plan) {
   using namespace std::chrono_literals;
-  const bool waits = plan.action == "drop database" && plan.database != jurisdiction.engine.database;
+  const bool waits = drops_another_database(jurisdiction, plan);
   const auto deadline = std::chrono::steady_clock::now() + 5s;
   for (;; std::this_thread::sleep_for(20ms)) {
     jurisdiction.let_go_of(plan.database);
@@ -143,8 +147,8 @@ Task<> Runner::check(ExecutionPointer execution) {
         "prepared",
         "Commit it.");
   } else if (!plan.database.empty()) {
-    if (plan.action == "drop database" && plan.names.contains("force") &&
-        plan.database != seat_.jurisdiction.engine.database && seat_.account.role == policy::AdminRole::data)
+    if (drops_another_database(seat_.jurisdiction, plan) && plan.names.contains("force") &&
+        seat_.account.role == policy::AdminRole::data)
       execution->absence = std::make_unique<Absence>(plan.database);
     co_await seat_.jurisdiction.workers.run([&] { leave_database(seat_.jurisdiction, plan); });
   }
